@@ -1,0 +1,52 @@
+/* A model as its framework describes it: what a reader makes from a file, or a delegate from its
+ * host's structures, and what a translator takes. Nodes and tensors are joined by name. */
+#ifndef TIDLC_FRONTENDS_SOURCE_H
+#define TIDLC_FRONTENDS_SOURCE_H
+
+#include "ir/graph.h"
+
+/* The numbers of modelType. */
+typedef enum { DIALECT_CAFFE, DIALECT_TENSORFLOW, DIALECT_ONNX, DIALECT_TFLITE } src_dialect;
+
+typedef struct {
+    const char *name;
+    int type;       /* TIDLC_F32 and so on; -1 for one that we do not have */
+    ir_shape shape; /* -1 for an unknown size or rank */
+    bool constant;
+    span data;      /* little-endian, unaligned. TensorFlow's short forms are expanded */
+    ir_quant quant; /* count 0, or the grid that the stored integers of this tensor lie on */
+} src_tensor;
+
+/* One of the arrays has `count` values. Caffe's nested fields have dotted names. */
+typedef struct {
+    const char *name;
+    int count;
+    const int64_t *ints;
+    const float *reals;
+    const char *const *texts;
+    const src_tensor *tensors;
+} src_attr;
+
+typedef struct {
+    const char *name, *type;
+    const char *domain; /* NULL for the dialect's own operators */
+    int version;        /* of the operator, or of its operator set */
+    /* An omitted one is NULL. No two nodes have the same output. */
+    const char **inputs, **outputs;
+    int input_count, output_count;
+    src_attr *attrs;
+    int attr_count;
+} src_node;
+
+typedef struct {
+    src_dialect dialect;
+    const char *path; /* for messages */
+    src_node *nodes;  /* in any order */
+    int node_count;
+    src_tensor *tensors; /* constants, inputs, and any other tensor that the model describes */
+    int tensor_count;
+    const char **inputs, **outputs;
+    int input_count, output_count;
+} src_model;
+
+#endif

@@ -1,0 +1,26 @@
+/* The options of one import, whichever way they came. */
+#ifndef TIDLC_BASE_OPTIONS_H
+#define TIDLC_BASE_OPTIONS_H
+
+#include "base/pool.h"
+
+typedef struct options options;
+
+/* OPT_ followed by the key as users write it: OPT_inWidth, OPT_calibrationOption. */
+typedef enum { OPT_COUNT } option_key;
+
+options *options_new(pool *p);
+void options_set(options *o, const char *key, const char *value);
+
+/* The number of values given; 0 when the key is unset. A name list has one value for each name. */
+int opt_count(const options *o, option_key key);
+
+/* Value number `index`, or `unset` when the key is unset. A single value serves every index. */
+int opt_int(const options *o, option_key key, int index, int unset);
+double opt_real(const options *o, option_key key, int index, double unset);
+const char *opt_text(const options *o, option_key key, int index); /* NULL when unset */
+
+/* The file that a key names for reading, resolved; NULL when unset. */
+const char *opt_path(const options *o, option_key key);
+
+#endif

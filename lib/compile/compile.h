@@ -1,0 +1,25 @@
+/* From a graph to the bytes of a net. Any mix of storage compiles: conversions are added where a
+ * kernel needs them. */
+#ifndef TIDLC_COMPILE_COMPILE_H
+#define TIDLC_COMPILE_COMPILE_H
+
+#include "ir/graph.h"
+
+typedef struct {
+    bool floating; /* ignores storage and integer weights, except what is pinned */
+    bool no_chains;
+    bool transient; /* for running at once: no layer descriptions */
+} compile_options;
+
+/* The nodes that lead from `inputs` to `outputs`, which may be any tensors of the graph. Each is a
+ * dense port in its own storage. The result is one block of `p`. */
+span compile_part(pool *p, const ir_graph *g, ir_tensor *const *inputs, int input_count,
+                  ir_tensor *const *outputs, int output_count, const compile_options *o);
+
+/* The whole graph, with its own ports. */
+span compile_graph(pool *p, const ir_graph *g, const compile_options *o);
+
+/* A tensor's storage under these options. */
+ir_quant compile_storage(const ir_tensor *t, const compile_options *o);
+
+#endif

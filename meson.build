@@ -1,0 +1,17 @@
+project('tidlc', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'])
+
+cc = meson.get_compiler('c')
+# Fixed-point nets give the same bits everywhere, so the compiler may not fuse float operations.
+add_project_arguments('-ffp-contract=off', '-fno-math-errno', '-fvisibility=hidden',
+  '-D_GNU_SOURCE', language: 'c')
+strict = cc.get_supported_arguments('-Wpedantic', '-Wshadow', '-Wstrict-prototypes',
+  '-Wmissing-prototypes', '-Wcast-qual', '-Wformat=2', '-Wundef', '-Wvla', '-Wwrite-strings',
+  '-Wno-missing-field-initializers')
+
+includes = include_directories('.', 'include', 'lib')
+libm = cc.find_library('m')
+threads = dependency('threads')
+
+# Each module is a static library <name>_lib, used through <name>_dep.
+subdir('lib/base')
