@@ -19,8 +19,8 @@ typedef struct {
      * other integer ones are integers. */
     ir_tensor **in;
     int in_count;
-    ir_tensor *
-        *out; /* to fill. The driver names them, and pins those that the model gives a grid */
+    /* To fill. The driver names them, and pins those that the model gives a grid. */
+    ir_tensor **out;
     int out_count;
     struct translation *state;
 } translator;
@@ -67,5 +67,7 @@ int tr_input_ints(translator *t, int index, const char *role, int *values, int c
 /* What the model says about a tensor; NULL if nothing. */
 const src_tensor *tr_described(translator *t, const char *name);
 ir_tensor *tr_tensor(translator *t, const src_tensor *constant);
+/* Whether anything reads an output; the others may stay unset. */
+bool tr_needed(const translator *t, int output);
 
 #endif

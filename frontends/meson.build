@@ -1,0 +1,18 @@
+frontends_sources = []
+foreach source : ['batch.c', 'constants.c', 'driver.c', 'formats.c', 'indexing.c', 'operators.c',
+    'ports.c', 'translator.c']
+  if import('fs').exists(source)
+    frontends_sources += files(source)
+  endif
+endforeach
+frontends_args = []
+foreach part : ['caffe', 'detection', 'onnx', 'tensorflow', 'tflite']
+  if import('fs').exists(part / 'meson.build')
+    subdir(part)
+    frontends_args += '-DHAVE_' + part.to_upper()
+  endif
+endforeach
+
+frontends_lib = static_library('frontends', frontends_sources, c_args: strict + frontends_args,
+  dependencies: [ir_dep, wire_dep])
+frontends_dep = declare_dependency(link_with: frontends_lib, dependencies: [ir_dep, wire_dep])
