@@ -22,7 +22,7 @@ ir_epilogue ir_no_epilogue(void);
 void ir_pad_same(ir_window *w, int height, int width, bool odd_before);
 
 /* Any operator, from a prototype: ir_emit(g, &(ir_node){.op = OP_NMS, .nms = {...}}, in, 2). A
- * zeroed epilogue is none. Returns the outputs. */
+ * zeroed epilogue is none, except on OP_UNARY. Returns the outputs. */
 ir_tensor **ir_emit(ir_graph *g, const ir_node *proto, ir_tensor *const *in, int in_count);
 
 /* The window's kernel size is taken from the weights. `bias` may be NULL. Weights or a bias that
@@ -55,6 +55,7 @@ ir_tensor *ir_normalize(ir_graph *g, ir_tensor *x, int axis, ir_tensor *gain, ir
                         float epsilon);
 
 ir_tensor *ir_reshape(ir_graph *g, ir_tensor *x, ir_shape shape); /* one size may be -1 */
+ir_tensor *ir_raise_rank(ir_graph *g, ir_tensor *x, int rank);    /* by leading axes of size 1 */
 ir_tensor *ir_transpose(ir_graph *g, ir_tensor *x, const int *perm);
 ir_tensor *ir_move_axis(ir_graph *g, ir_tensor *x, int from, int to); /* 1, -1: NCHW to NHWC */
 ir_tensor *ir_slice(ir_graph *g, ir_tensor *x, int axis, int start, int size, int step);

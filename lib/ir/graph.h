@@ -8,6 +8,8 @@
 
 #define IR_MAX_RANK 8             /* ports have at most TIDLC_MAX_RANK; rewrites may need more */
 #define IR_MAX_ELEMENTS (1 << 29) /* of one tensor */
+#define IR_MAX_WINDOW (1 << 14)   /* extent, stride and padding of a window */
+#define IR_MAX_INDEX (1 << 24)    /* indices are floats at run time */
 
 typedef struct ir_graph ir_graph;
 typedef struct ir_node ir_node;
@@ -227,6 +229,8 @@ struct ir_graph {
     int input_count, output_count;
     int tensor_count, node_count; /* ever made */
     ir_tensor **tensors;          /* by id */
+    /* Above 0, unpinned per-tensor grids follow each frame's range by this factor at run time. */
+    float range_update;
     /* New nodes go before `cursor` (NULL: at the end), and take the names and type of `origin`. */
     ir_node *cursor;
     const ir_node *origin;
@@ -281,7 +285,7 @@ void ir_set_output(ir_port *port, ir_tensor *t);
 ir_node *ir_new_node(ir_graph *g, const ir_node *proto, ir_tensor *const *in, int in_count,
                      int out_count);
 
-/* Index in_count appends an input. */
+/* Index 3 of an OP_CONV that has none adds the residual. */
 void ir_set_input(ir_graph *g, ir_node *n, int index, ir_tensor *t);
 
 /* Points every reader of `old`, ports included, at `with`, which takes its name if it has none. */

@@ -25,6 +25,9 @@ extern const char *const ir_function_names[FN_COUNT];
 extern const char *const ir_binary_names[BINARY_COUNT];
 extern const char *const ir_reduction_names[REDUCE_COUNT];
 
+/* What listings call a node: "Conv", "Add", "Sigmoid", "MaxPool". */
+const char *ir_type_name(const ir_node *n);
+
 /* Checks a node and sets its outputs' shapes; again after an edit that changes them. */
 void ir_infer(ir_graph *g, ir_node *n);
 
