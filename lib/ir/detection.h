@@ -25,8 +25,11 @@ typedef struct ir_detection {
     int output_count;
 } ir_detection;
 
-/* Rows of each output, for one image. */
-int ir_detection_rows(const rt_detection_rules *rules);
+/* Values that a field holds for one anchor. */
+int ir_detection_values(const rt_detection_rules *rules, rt_field_kind kind);
+
+/* Whether t is the plain sigmoid of its producer's input. */
+bool ir_is_sigmoid(const ir_tensor *t);
 
 typedef enum {
     DETECTIONS_CAFFE,        /* [N, 1, rows, 7]: 0, label, score, left, top, right, bottom */
@@ -45,7 +48,8 @@ typedef struct {
 } ir_detection_format;
 
 /* Makes the layer from rules, heads, priors and keypoint scales, all of which are copied. The
- * fields' inputs index `in`. Keypoints follow the other columns of the first output. */
+ * fields' inputs index `in`. Keypoints follow the other columns of the first output. A `keep`
+ * of 0 becomes the most boxes that the other rules allow. */
 ir_node *ir_detect(ir_graph *g, const ir_detection *d, ir_detection_format format,
                    ir_tensor *const *in, int in_count);
 

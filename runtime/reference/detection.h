@@ -4,6 +4,9 @@
 #ifndef TIDLC_RUNTIME_REFERENCE_DETECTION_H
 #define TIDLC_RUNTIME_REFERENCE_DETECTION_H
 
+#define RT_DETECTION_MAX_VALUES 65536 /* classes */
+#define RT_DETECTION_MAX_POINTS 256   /* keypoints of a box, or bins of a side */
+
 /* How the values t0..t3, each times its variance, become a box. (ax, ay, aw, ah) is the anchor's
  * centre and size, S is its head's step, and s() is the sigmoid. Only x is shown. */
 typedef enum {
@@ -22,7 +25,7 @@ typedef enum {
 
 typedef enum { SCORE_IDENTITY, SCORE_SIGMOID, SCORE_SOFTMAX, SCORE_CODE_COUNT } rt_score_code;
 
-/* A limit of 0 is none. Among equal scores the lower class wins, then the lower anchor. */
+/* A limit of 0 is none. Among equal scores the lower anchor wins, then the lower class. */
 typedef struct {
     int box_code, score_code;
     int classes;           /* scores of one anchor, the background included */
@@ -71,7 +74,7 @@ typedef struct {
 
 typedef enum {
     COLUMN_ZERO,
-    COLUMN_COUNT, /* the rows in use; its output has this one value for each image */
+    COLUMN_COUNT, /* the boxes kept; its output has this one value for each image */
     COLUMN_LABEL,
     COLUMN_SCORE,
     COLUMN_LEFT,
