@@ -1,6 +1,7 @@
 project('tidlc', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'])
 
+fs = import('fs')
 cc = meson.get_compiler('c')
 # Fixed-point nets give the same bits everywhere, so the compiler may not fuse float operations.
 add_project_arguments('-ffp-contract=off', '-fno-math-errno', '-fvisibility=hidden',
@@ -14,4 +15,10 @@ libm = cc.find_library('m')
 threads = dependency('threads')
 
 # Each module is a static library <name>_lib, used through <name>_dep.
-subdir('lib/base')
+foreach folder : ['runtime', 'lib/base', 'lib/wire', 'lib/data', 'lib/ir', 'frontends',
+    'lib/compile', 'lib/exec', 'lib/passes', 'quantize', 'lib/analyze', 'lib/export', 'lib/api',
+    'examples', 'test']
+  if fs.exists(folder / 'meson.build')
+    subdir(folder)
+  endif
+endforeach

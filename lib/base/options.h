@@ -7,7 +7,12 @@
 typedef struct options options;
 
 /* OPT_ followed by the key as users write it: OPT_inWidth, OPT_calibrationOption. */
-typedef enum { OPT_COUNT } option_key;
+typedef enum {
+#define OPTION(key, ...) OPT_##key,
+#include "base/option_table.h"
+#undef OPTION
+    OPT_COUNT
+} option_key;
 
 options *options_new(pool *p);
 void options_set(options *o, const char *key, const char *value);
@@ -15,12 +20,20 @@ void options_set(options *o, const char *key, const char *value);
 /* The number of values given; 0 when the key is unset. A name list has one value for each name. */
 int opt_count(const options *o, option_key key);
 
-/* Value number `index`, or `unset` when the key is unset. A single value serves every index. */
+/* Value number `index`, or `unset` when the key is unset. A single value serves every index;
+ * an index past a longer list fails. */
 int opt_int(const options *o, option_key key, int index, int unset);
 double opt_real(const options *o, option_key key, int index, double unset);
 const char *opt_text(const options *o, option_key key, int index); /* NULL when unset */
 
 /* The file that a key names for reading, resolved; NULL when unset. */
 const char *opt_path(const options *o, option_key key);
+
+/* The same for a file that is written, or need not exist. */
+const char *opt_output_path(const options *o, option_key key);
+
+/* Fails with "<file>:<line>: <key>: <message>", for a value that the model contradicts. */
+_Noreturn void opt_fail(const options *o, option_key key, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
 #endif

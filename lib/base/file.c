@@ -1,0 +1,222 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct staged_file {
+    struct staged_file *next;
+    const char *path, *what;
+    const char *temporary; /* NULL once it has its place */
+};
+
+static _Noreturn void fail(pool *p, const char *verb, const char *what, const char *path, int error)
+{
+    const char *remedy = error == ENOSPC || error == EDQUOT  ? "free some space"
+                         : error == EACCES || error == EPERM ? "check the permissions"
+                                                             : "check the path";
+    ctx_fail(pool_context(p), TIDLC_ERROR_FILE, "%s: cannot %s the %s: %s; %s", path, verb, what,
+             strerror(error), remedy);
+}
+
+static void close_file(void *object)
+{
+    close(((file *)object)->descriptor);
+}
+
+file *file_open(pool *p, const char *path, const char *what)
+{
+    file *f = POOL_NEW(p, file, 1);
+    *f = (file){.pool = p, .path = pool_printf(p, "%s", path), .what = what};
+    f->descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (f->descriptor < 0)
+        fail(p, "read", what, path, errno);
+    pool_defer(p, close_file, f);
+    struct stat status;
+    if (fstat(f->descriptor, &status))
+        fail(p, "read", what, path, errno);
+    if (S_ISDIR(status.st_mode))
+        fail(p, "read", what, path, EISDIR);
+    if (!S_ISREG(status.st_mode))
+        ctx_fail(pool_context(p), TIDLC_ERROR_FILE,
+                 "%s: the %s is a pipe or a device; save it as a file first", path, what);
+    f->size = (uint64_t)status.st_size;
+    return f;
+}
+
+void file_read_at(const file *f, uint64_t offset, void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got =
+            pread(f->descriptor, (char *)data + done, size - done, (off_t)(offset + done));
+        if (got == 0 || (got < 0 && errno != EINTR))
+            fail(f->pool, "read", f->what, f->path, got ? errno : ENODATA);
+        done += (size_t)MAX(got, 0);
+    }
+}
+
+span file_read(pool *p, const char *path, const char *what)
+{
+    pool *scratch = pool_new(p);
+    const file *f = file_open(scratch, path, what);
+    size_t size = (size_t)MIN(f->size, SIZE_MAX - 1);
+    uint8_t *data = pool_alloc(p, MAX(size + 1, 256), 1); /* smaller blocks are not aligned */
+    file_read_at(f, 0, data, size);
+    pool_free(scratch);
+    return (span){data, size};
+}
+
+char *file_read_text(pool *p, const char *path, const char *what)
+{
+    span bytes = file_read(p, path, what);
+    char *chars = (char *)(uintptr_t)bytes.data;
+    if (strlen(chars) < bytes.size) {
+        bool wide = !memcmp(chars, "\xff\xfe", 2) || !memcmp(chars, "\xfe\xff", 2) ||
+                    (!chars[0] != !chars[1] && !chars[0] == !chars[2] && !chars[1] == !chars[3]);
+        ctx_fail(pool_context(p), TIDLC_ERROR_INVALID,
+                 wide ? "%s:1: the %s is saved as UTF-16; save it as UTF-8"
+                      : "%s: the %s is not a text file; check the path",
+                 path, what);
+    }
+    return strncmp(chars, "\xef\xbb\xbf", 3) ? chars : chars + 3;
+}
+
+char *text_next_line(char **rest)
+{
+    char *line = *rest;
+    if (!*line)
+        return NULL;
+    char *end = line + strcspn(line, "\r\n");
+    *rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != 0);
+    *end = 0;
+    return line;
+}
+
+bool file_exists(const char *path)
+{
+    return !access(path, F_OK);
+}
+
+bool file_is_folder(const char *path)
+{
+    struct stat status;
+    return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+bool file_same(const char *a, const char *b)
+{
+    struct stat x, y;
+    return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+static void discard(void *object)
+{
+    const struct staged_file *s = object;
+    if (s->temporary)
+        unlink(s->temporary);
+}
+
+/* A folder that cannot be made shows when the file is opened. */
+static void make_folders(pool *p, const char *path)
+{
+    char *prefix = pool_printf(p, "%s", path);
+    for (char *slash = prefix; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = 0;
+        mkdir(prefix, 0777);
+        *slash = '/';
+    }
+}
+
+static int write_and_close(int descriptor, span bytes)
+{
+    int error = 0;
+    for (size_t done = 0; done < bytes.size && !error;) {
+        ssize_t put = write(descriptor, bytes.data + done, bytes.size - done);
+        error = put < 0 && errno != EINTR ? errno : 0;
+        done += (size_t)MAX(put, 0);
+    }
+    return close(descriptor) && !error ? errno : error;
+}
+
+void file_stage(file_batch *b, const char *path, span bytes, const char *what)
+{
+    pool *p = b->pool;
+    struct stat status;
+    if (!stat(path, &status) && !S_ISREG(status.st_mode))
+        ctx_fail(pool_context(p), TIDLC_ERROR_FILE,
+                 "%s: cannot write the %s over a folder or a device; name a file", path, what);
+    make_folders(p, path);
+    struct staged_file *s = POOL_NEW(p, struct staged_file, 1);
+    *s = (struct staged_file){b->first, pool_printf(p, "%s", path), what, NULL};
+    int descriptor = -1;
+    const char *temporary = NULL;
+    /* The names are made first, so that they outlive the deferred call. */
+    for (int attempt = 0; descriptor < 0; attempt++) {
+        temporary = path_beside(p, path, pool_printf(p, ".tidlc-%d-%d", (int)getpid(), attempt));
+        descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (descriptor < 0 && errno != EEXIST)
+            fail(p, "write", what, path, errno);
+    }
+    int error = write_and_close(descriptor, bytes);
+    s->temporary = temporary;
+    pool_defer(p, discard, s);
+    if (error)
+        fail(p, "write", what, path, error);
+    b->first = s;
+}
+
+void file_commit(file_batch *b)
+{
+    for (; b->first; b->first = b->first->next) {
+        if (rename(b->first->temporary, b->first->path))
+            fail(b->pool, "write", b->first->what, b->first->path, errno);
+        b->first->temporary = NULL;
+    }
+}
+
+void file_write(pool *p, const char *path, span bytes, const char *what)
+{
+    file_batch b = {.pool = pool_new(p)};
+    file_stage(&b, path, bytes, what);
+    file_commit(&b);
+    pool_free(b.pool);
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool path_has_suffix(const char *path, const char *suffix)
+{
+    size_t length = strlen(path), tail = strlen(suffix);
+    return length >= tail && !strcasecmp(path + length - tail, suffix);
+}
+
+char *path_beside(pool *p, const char *path, const char *name)
+{
+    return pool_printf(p, "%.*s%s", name[0] == '/' ? 0 : (int)(path_name(path) - path), path, name);
+}
+
+char *path_resolve(pool *p, const char *written, const char *origin)
+{
+    char *path = pool_printf(p, "%s", written);
+    if (!origin)
+        return path;
+    for (char *c = path; (c = strchr(c, '\\'));)
+        *c = '/';
+    char *beside = path_beside(p, origin, path);
+    if (!file_exists(path))
+        return beside;
+    if (file_exists(beside) && !file_same(path, beside))
+        ctx_fail(pool_context(p), TIDLC_ERROR_INVALID,
+                 "%s: \"%s\" names two files, one in the working directory and %s; give the "
+                 "whole path, or work in another folder",
+                 origin, written, beside);
+    return path;
+}
