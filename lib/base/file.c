@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,8 +11,10 @@
 
 struct staged_file {
     struct staged_file *next;
+    pool *pool;
     const char *path, *what;
     const char *temporary; /* NULL once it has its place */
+    int descriptor;
 };
 
 static _Noreturn void fail(pool *p, const char *verb, const char *what, const char *path, int error)
@@ -113,64 +116,68 @@ bool file_same(const char *a, const char *b)
     return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
-static void discard(void *object)
+void file_make_folder(pool *p, const char *path)
 {
-    const struct staged_file *s = object;
-    if (s->temporary)
-        unlink(s->temporary);
-}
-
-/* A folder that cannot be made shows when the file is opened. */
-static void make_folders(pool *p, const char *path)
-{
-    char *prefix = pool_printf(p, "%s", path);
-    for (char *slash = prefix; *slash && (slash = strchr(slash + 1, '/'));) {
+    char *prefix = pool_printf(p, "%s/", path);
+    for (char *slash = prefix; (slash = strchr(slash + 1, '/'));) {
         *slash = 0;
         mkdir(prefix, 0777);
         *slash = '/';
     }
 }
 
-static int write_and_close(int descriptor, span bytes)
+static void discard(void *object)
 {
-    int error = 0;
-    for (size_t done = 0; done < bytes.size && !error;) {
-        ssize_t put = write(descriptor, bytes.data + done, bytes.size - done);
-        error = put < 0 && errno != EINTR ? errno : 0;
-        done += (size_t)MAX(put, 0);
-    }
-    return close(descriptor) && !error ? errno : error;
+    const struct staged_file *s = object;
+    if (s->descriptor >= 0)
+        close(s->descriptor);
+    if (s->temporary)
+        unlink(s->temporary);
 }
 
-void file_stage(file_batch *b, const char *path, span bytes, const char *what)
+struct staged_file *file_stage(file_batch *b, const char *path, span bytes, const char *what)
 {
     pool *p = b->pool;
     struct stat status;
     if (!stat(path, &status) && !S_ISREG(status.st_mode))
         ctx_fail(pool_context(p), TIDLC_ERROR_FILE,
                  "%s: cannot write the %s over a folder or a device; name a file", path, what);
-    make_folders(p, path);
     struct staged_file *s = POOL_NEW(p, struct staged_file, 1);
-    *s = (struct staged_file){b->first, pool_printf(p, "%s", path), what, NULL};
-    int descriptor = -1;
-    const char *temporary = NULL;
-    /* The names are made first, so that they outlive the deferred call. */
-    for (int attempt = 0; descriptor < 0; attempt++) {
-        temporary = path_beside(p, path, pool_printf(p, ".tidlc-%d-%d", (int)getpid(), attempt));
-        descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (descriptor < 0 && errno != EEXIST)
+    *s = (struct staged_file){b->first, p, pool_printf(p, "%s", path), what, NULL, -1};
+    for (int attempt = 0; s->descriptor < 0; attempt++) {
+        s->temporary = path_beside(p, path, pool_printf(p, ".tidlc-%d-%d", (int)getpid(), attempt));
+        s->descriptor = open(s->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (s->descriptor < 0 && errno == ENOENT)
+            ctx_fail(pool_context(p), TIDLC_ERROR_FILE,
+                     "%s: cannot write the %s: its folder does not exist; make it, or choose "
+                     "another path",
+                     path, what);
+        if (s->descriptor < 0 && errno != EEXIST)
             fail(p, "write", what, path, errno);
     }
-    int error = write_and_close(descriptor, bytes);
-    s->temporary = temporary;
-    pool_defer(p, discard, s);
-    if (error)
-        fail(p, "write", what, path, error);
-    b->first = s;
+    pool_defer(p, discard, s); /* after the name, which must outlive the call */
+    file_append(s, bytes);
+    return b->first = s;
+}
+
+void file_append(struct staged_file *s, span bytes)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t put = write(s->descriptor, bytes.data + done, bytes.size - done);
+        if (put < 0 && errno != EINTR)
+            fail(s->pool, "write", s->what, s->path, errno);
+        done += (size_t)MAX(put, 0);
+    }
 }
 
 void file_commit(file_batch *b)
 {
+    for (struct staged_file *s = b->first; s; s = s->next) {
+        int failed = close(s->descriptor);
+        s->descriptor = -1;
+        if (failed)
+            fail(b->pool, "write", s->what, s->path, errno);
+    }
     for (; b->first; b->first = b->first->next) {
         if (rename(b->first->temporary, b->first->path))
             fail(b->pool, "write", b->first->what, b->first->path, errno);
@@ -203,13 +210,22 @@ char *path_beside(pool *p, const char *path, const char *name)
     return pool_printf(p, "%.*s%s", name[0] == '/' ? 0 : (int)(path_name(path) - path), path, name);
 }
 
-char *path_resolve(pool *p, const char *written, const char *origin)
+char *path_from_text(pool *p, const char *written, const char *origin)
 {
     char *path = pool_printf(p, "%s", written);
-    if (!origin)
-        return path;
     for (char *c = path; (c = strchr(c, '\\'));)
         *c = '/';
+    if (isalpha((unsigned char)path[0]) && !strncmp(path + 1, ":/", 2))
+        ctx_fail(pool_context(p), TIDLC_ERROR_FILE,
+                 "%s: \"%s\" is on a Windows drive; give its path on this system, such as "
+                 "/mnt/%c%s under WSL",
+                 origin, written, tolower((unsigned char)path[0]), path + 2);
+    return path;
+}
+
+char *path_resolve(pool *p, const char *written, const char *origin)
+{
+    char *path = path_from_text(p, written, origin);
     char *beside = path_beside(p, origin, path);
     if (!file_exists(path))
         return beside;

@@ -29,14 +29,19 @@ bool file_is_folder(const char *path);
 bool file_same(const char *a, const char *b); /* both exist, and are one file */
 
 /* Files that appear together or not at all. Start from (file_batch){.pool = p}. What is staged and
- * not committed is deleted with the pool. Missing folders are made. */
+ * not committed is deleted with the pool. */
 typedef struct {
     pool *pool;
     struct staged_file *first;
 } file_batch;
 
-void file_stage(file_batch *b, const char *path, span bytes, const char *what);
+/* Starts a file with `bytes`; more may be appended. */
+struct staged_file *file_stage(file_batch *b, const char *path, span bytes, const char *what);
+void file_append(struct staged_file *s, span bytes);
 void file_commit(file_batch *b);
+
+/* With those above it. A failure shows when a file is written there. */
+void file_make_folder(pool *p, const char *path);
 
 /* A batch of one. */
 void file_write(pool *p, const char *path, span bytes, const char *what);
@@ -45,9 +50,12 @@ const char *path_name(const char *path);                    /* after the last sl
 bool path_has_suffix(const char *path, const char *suffix); /* in any letter case */
 char *path_beside(pool *p, const char *path, const char *name);
 
-/* A path as a person wrote it in the file `origin` (which may be NULL), where a backslash is a
- * separator. A relative one may start at the working directory or beside `origin`. Fails if these
- * are different files; if neither exists, the result is the second. */
+/* A path as a person wrote it, with slashes for backslashes. Fails for a Windows drive. */
+char *path_from_text(pool *p, const char *written, const char *origin);
+
+/* A path as a person wrote it in the file `origin`. A relative one may start at the working
+ * directory or beside `origin`. Fails if these are different files; if neither exists, the result
+ * is the second. */
 char *path_resolve(pool *p, const char *written, const char *origin);
 
 #endif

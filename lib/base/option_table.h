@@ -47,7 +47,7 @@ OPTION(rawDataInElementType, KIND_INT, PER_INPUT, 0, 6, "the input's", "Type sto
 OPTION(numFrames, KIND_INT, PER_NET, -1, 1e9, "-1", "Frames to use; -1 is all")
 
 OPTION(numParamBits, KIND_INT, PER_NET, 4, 32, "8, with 16 where 8 collapses", "Bits of a weight: 4 to 16, or 32 for a float net. Alone, it sets the activations too", .group = "Quantization")
-OPTION(numFeatureBits, KIND_INT, PER_NET, 8, 32, "follows numParamBits", "Bits of an activation: 8 or 16")
+OPTION(numFeatureBits, KIND_INT, PER_NET, 8, 32, "follows numParamBits", "Bits of an activation: 8 or 16; 32 only in a float net")
 OPTION(quantizationStyle, KIND_INT, PER_NET, 0, 6, "the most accurate", "0 ranges from the model, 1 ranges that move at run time, 2 power-of-two activations, 3 all powers of two, 5 the model's own quantization, 6 asymmetric")
 OPTION(calibrationOption, KIND_INT, PER_NET, 0, 255, "the full search", "Sum of 1 activation clipping, 2 weight clipping, 4 bias calibration, 8 depthwise scales per channel, 16 depthwise weights in 16 bits, 32 first weights in 16 bits, 64 bias clipping, 128 keep outliers. 0 is min/max")
 OPTION(outputFeature16bitNamesList, KIND_NAMES, PER_LIST, 0, 0, "none", "Layers with 16-bit output and weights")

@@ -15,7 +15,24 @@ typedef enum {
 } option_key;
 
 options *options_new(pool *p);
+
+/* Fails for an unknown key or a bad value. NULL unsets the key. */
 void options_set(options *o, const char *key, const char *value);
+
+/* Sets the keys of a config file. Fails with all of its mistakes, and then changes nothing. */
+void options_read(options *o, const char *path);
+
+/* Each fails with all that is wrong: keys that contradict or lack each other, and lists that do not
+ * fit a model with these inputs, of so many channels each, and outputs. */
+void options_check(const options *o, pool *scratch);
+void options_check_counts(const options *o, pool *scratch, const int *channels, int inputs,
+                          int outputs);
+
+/* A copy that changes independently. It shares memory with `o`, which must outlive it. */
+options *options_copy(pool *p, const options *o);
+void options_replace(options *o, const options *with); /* whose pool must live as long */
+
+pool *options_pool(const options *o);
 
 /* The number of values given; 0 when the key is unset. A name list has one value for each name. */
 int opt_count(const options *o, option_key key);
