@@ -230,8 +230,8 @@ static ir_tensor *elementwise(ir_graph *g, const ir_node *proto, ir_tensor **in,
 ir_tensor *ir_binary(ir_graph *g, rt_binary op, ir_tensor *a, ir_tensor *b)
 {
     ir_node proto = {.op = OP_BINARY, .binary = op, .epilogue = ir_no_epilogue()};
-    if (op == BINARY_DIV && a->integer && b->integer)
-        proto.epilogue.function = FN_TRUNCATE;
+    if ((op == BINARY_DIV || op == BINARY_POW) && a->integer && b->integer)
+        proto.epilogue.function = op == BINARY_DIV ? FN_TRUNCATE : FN_ROUND;
     return elementwise(g, &proto, (ir_tensor *[]){a, b}, 2);
 }
 

@@ -186,7 +186,12 @@ bool ir_fold(ir_graph *g, ir_node *n)
     if (!constant || n->op == OP_DECONV || !(moves || integers || g->fold))
         return false;
     pool *scratch = pool_new(g->pool);
-    (moves ? fold_move : integers ? fold_integers : fold_reals)(scratch, g, n);
+    if (moves)
+        fold_move(scratch, g, n);
+    else if (integers)
+        fold_integers(scratch, g, n);
+    else
+        fold_reals(scratch, g, n);
     pool_free(scratch);
     return true;
 }
