@@ -33,7 +33,9 @@ static void input_conflicts(const options *o, int i, text *problems)
          c++)
         pixels |= opt_real(o, OPT_inMean, c, 0) >= 64;
     if (pixels && type == TIDLC_S8 && value_at(o, OPT_inZeroPoint, i, 0) != -128)
-        opt_problem(o, OPT_inElementType, problems, SIGNED_PIXELS);
+        opt_problem(
+            o, OPT_inElementType, problems,
+            "1 (s8) cannot hold pixels of 0..255; remove inElementType, or set it to 0 (u8)");
     if (value_at(o, OPT_inYuvFormat, i, -1) == 0 && type > TIDLC_U8)
         opt_problem(
             o, OPT_inElementType, problems,
@@ -94,32 +96,5 @@ void options_check(const options *o, pool *scratch)
                     opt_count(o, OPT_inMean)    ? "inScale (1 leaves the scale as it is)"
                     : opt_count(o, OPT_inScale) ? "inMean (0 subtracts nothing)"
                                                 : "them, with a value for each channel");
-    problems_raise(&problems);
-}
-
-void options_check_counts(const options *o, pool *scratch, const int *channels, int inputs,
-                          int outputs)
-{
-    int all = 0, normalized = 0;
-    for (int i = 0; i < inputs; i++) {
-        all += channels[i];
-        normalized += value_at(o, OPT_inDataNorm, i, 0) == 1 ? channels[i] : 0;
-    }
-    static const char *const nouns[] = {
-        [PER_INPUT] = "input", [PER_OUTPUT] = "output", [PER_CHANNEL] = "channel"};
-    const int wanted[] = {[PER_INPUT] = inputs, [PER_OUTPUT] = outputs, [PER_CHANNEL] = all};
-    text problems = {.pool = scratch};
-    for (option_key key = 0; key < OPT_COUNT; key++) {
-        option_arity arity = option_table[key].arity;
-        int count = opt_count(o, key);
-        if (arity == PER_NET || arity == PER_LIST || count <= 1 || count == wanted[arity] ||
-            (arity == PER_CHANNEL && (!normalized || count == normalized)))
-            continue;
-        opt_problem(o, key, &problems, "%d values for %d %s%s; give one for each %s%s", count,
-                    wanted[arity], nouns[arity], wanted[arity] == 1 ? "" : "s", nouns[arity],
-                    option_table[key].kind == KIND_REAL && count > wanted[arity]
-                        ? ", with a decimal point and not a comma"
-                        : "");
-    }
     problems_raise(&problems);
 }

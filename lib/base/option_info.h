@@ -43,9 +43,6 @@ void opt_problem(const options *o, option_key key, text *problems, const char *f
 /* Fails with the problems, if there are any. */
 void problems_raise(const text *problems);
 
-#define SIGNED_PIXELS                                                                              \
-    "1 (s8) cannot hold pixels of 0..255; remove inElementType, or set it to 0 (u8)"
-
 /* Keys that contradict each other. */
 void options_find_conflicts(const options *o, text *problems);
 

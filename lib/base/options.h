@@ -22,11 +22,8 @@ void options_set(options *o, const char *key, const char *value);
 /* Sets the keys of a config file. Fails with all of its mistakes, and then changes nothing. */
 void options_read(options *o, const char *path);
 
-/* Each fails with all that is wrong: keys that contradict or lack each other, and lists that do not
- * fit a model with these inputs, of so many channels each, and outputs. */
+/* Fails with all the keys that contradict or lack each other. */
 void options_check(const options *o, pool *scratch);
-void options_check_counts(const options *o, pool *scratch, const int *channels, int inputs,
-                          int outputs);
 
 /* A copy that changes independently. It shares memory with `o`, which must outlive it. */
 options *options_copy(pool *p, const options *o);
