@@ -1,0 +1,1 @@
+frontends_sources += files('operators.c', 'reader.c', 'schema.c', 'sparse.c')
