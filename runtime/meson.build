@@ -1,3 +1,15 @@
-runtime_sources = files('status.c')
-runtime_lib = static_library('runtime', runtime_sources, c_args: strict, include_directories: includes)
-runtime_dep = declare_dependency(link_with: runtime_lib, include_directories: includes, dependencies: libm)
+lanes = files('lanes/elementwise.c', 'lanes/reduce.c', 'lanes/resize.c', 'lanes/tile.c',
+  'lanes/window.c')
+runtime_sources = lanes + files('check.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'net.c',
+  'status.c', 'validate.c', 'weights.c', 'reference/bytes.c', 'reference/conv.c',
+  'reference/detection.c', 'reference/indexing.c', 'reference/move.c', 'reference/table.c')
+foreach name : ['frame.c', 'frame_resize.c', 'frame_colour.c']
+  if fs.exists(name)
+    runtime_sources += files(name)
+  endif
+endforeach
+
+runtime_lib = static_library('runtime', runtime_sources, c_args: strict,
+  include_directories: includes, override_options: 'c_std=c89')
+runtime_dep = declare_dependency(link_with: runtime_lib, include_directories: includes,
+  dependencies: libm)

@@ -160,7 +160,8 @@ TIDLC_API tidlc_status tidlc_instance_bind(tidlc_instance *instance, int directi
 /* One inference, from the bound inputs to the bound outputs. */
 TIDLC_API tidlc_status tidlc_instance_run(tidlc_instance *instance);
 
-/* For profiles: a net is a list of chains of layers, and running each in order is one inference.
+/* For profiles: a net is a list of chains of layers, and running each in order does one inference's
+ * work (and, for a batch of one, gives its result).
  * tidlc_net_chain gives a chain's first layer and its number of layers. */
 TIDLC_API int tidlc_net_chain_count(const tidlc_net *net);
 TIDLC_API tidlc_status tidlc_net_chain(const tidlc_net *net, int chain, int *first, int *count);

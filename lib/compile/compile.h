@@ -7,8 +7,9 @@
 
 typedef struct {
     bool floating; /* ignores storage and integer weights, except what is pinned */
-    bool no_chains;
-    bool transient; /* for running at once: no layer descriptions */
+    enum { CHAINS_FASTEST, CHAINS_NONE, CHAINS_LONGEST } chains; /* the last goes row by row */
+    bool exact;     /* even float layers give the same bits everywhere, as in a fixed-point net */
+    bool transient; /* for running at once: no layer descriptions, and no ranges that move */
 } compile_options;
 
 /* The nodes that lead from `inputs` to `outputs`, which may be any tensors of the graph. Each is a

@@ -229,6 +229,6 @@ bool ir_is_depthwise(const ir_node *conv)
 bool ir_has_epilogue(const ir_node *n)
 {
     const ir_epilogue *e = &n->epilogue;
-    return e->function || e->low != -INFINITY || e->high != INFINITY ||
+    return e->function || e->low != -INFINITY || e->high != INFINITY || e->highs ||
            (n->op == OP_CONV && n->in_count > 3);
 }

@@ -143,6 +143,7 @@ typedef struct {
     float a, b;
     const float *slopes; /* FN_LEAKY: one for each index of the last axis; NULL is `a` for all */
     float low, high;     /* infinite when there is none */
+    const float *highs; /* replaces `high`, for each index of the last axis. Set after the passes */
 } ir_epilogue;
 
 /* A convolution's integer form, for its input's present storage:
@@ -231,6 +232,7 @@ struct ir_graph {
     ir_tensor **tensors;          /* by id */
     /* Above 0, unpinned per-tensor grids follow each frame's range by this factor at run time. */
     float range_update;
+    int batches; /* above 1, the net runs the graph on that many items, joined along axis 0 */
     /* New nodes go before `cursor` (NULL: at the end), and take the names and type of `origin`. */
     ir_node *cursor;
     const ir_node *origin;

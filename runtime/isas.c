@@ -1,0 +1,30 @@
+/* The instruction sets of this build. A port adds its own here. */
+#include "runtime/objects.h"
+
+extern rt_choose_fn *const rt_choosers_reference[RT_KERNELS];
+
+#ifdef RT_HAVE_X86
+extern rt_choose_fn *const rt_choosers_avx512[RT_KERNELS];
+extern rt_choose_fn *const rt_choosers_avx2[RT_KERNELS];
+
+static int has_avx2(void)
+{
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi2");
+}
+
+static int has_avx512(void)
+{
+    return has_avx2() && __builtin_cpu_supports("avx512vnni") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512dq");
+}
+#endif
+
+const rt_isa rt_isas[] = {
+#ifdef RT_HAVE_X86
+    {"avx512", has_avx512, rt_choosers_avx512},
+    {"avx2", has_avx2, rt_choosers_avx2},
+#endif
+    {"reference", NULL, rt_choosers_reference}};

@@ -1,0 +1,77 @@
+/* Every interpolating resize: a weighted sum of input rows, then of that row's pixels. */
+#include "runtime/lanes/maths.h"
+
+/* `blend` has a pixel for each input column, after one for the fill. */
+static void blend_rows(const rt_job *job, int y, float *blend, float *buffer)
+{
+    const rt_resize *p = (const rt_resize *)job->params;
+    const rt_s32 *index = RT_ITEMS(job, rt_s32, p->index[0]) + (ptrdiff_t)y * p->taps[0];
+    const float *weight = RT_ITEMS(job, float, p->weight[0]) + (ptrdiff_t)y * p->taps[0];
+    int count = job->in->width * job->in->channels, i, k;
+    rt_tile row;
+    row.x = row.c = 0;
+    row.pixels = job->in->width;
+    row.channels = job->in->channels;
+    for (i = 0; i < row.channels; i++)
+        *blend++ = p->fill;
+    for (k = 0; k < p->taps[0]; k++) {
+        const float *values = buffer;
+        float share = weight[k];
+        row.y = index[k];
+        if (row.y >= 0)
+            values = rt_load(job->in, &row, buffer);
+        for (i = 0; row.y < 0 && i < count; i++)
+            buffer[i] = p->fill;
+        if (k)
+            RT_MAP(blend, values, count, vf_load(blend + i, count - i) + x * share)
+        else
+            RT_MAP(blend, values, count, x * share)
+    }
+}
+
+RT_INLINE void blend_columns(const rt_job *job, const rt_tile *t, const float *blend, float *out,
+                             int taps)
+{
+    const rt_resize *p = (const rt_resize *)job->params;
+    const rt_s32 *index = RT_ITEMS(job, rt_s32, p->index[1]) + (ptrdiff_t)t->x * taps;
+    const float *weight = RT_ITEMS(job, float, p->weight[1]) + (ptrdiff_t)t->x * taps;
+    ptrdiff_t channels = t->channels;
+    int x, i, k;
+    for (x = 0; x < t->pixels; x++, index += taps, weight += taps, out += channels) {
+        for (i = 0; i < channels; i += LANES) {
+            vf sum = vf_load(blend + index[0] * channels + i, LANES) * weight[0];
+            for (k = 1; k < taps; k++)
+                sum = sum + vf_load(blend + index[k] * channels + i, LANES) * weight[k];
+            vf_store(out + i, sum, (int)channels - i);
+        }
+    }
+}
+
+static rt_u32 row_floats(const rt_plane *in)
+{
+    return RT_MAX(rt_times((rt_u32)in->width + 1, (rt_u32)in->channels), RT_TILE);
+}
+
+static void run_resize(const rt_job *job)
+{
+    int taps = ((const rt_resize *)job->params)->taps[1], channels = job->in->channels;
+    float *blend = (float *)job->scratch, *buffer = blend + row_floats(job->in);
+    rt_tile t;
+    t.pixels = 0;
+    while (rt_next_tile(job, job->out, channels, &t)) {
+        float *out = rt_target(job->out, &t, buffer);
+        if (!t.x)
+            blend_rows(job, t.y, blend, buffer);
+        if (taps == 2)
+            blend_columns(job, &t, blend + channels, out, 2);
+        else
+            blend_columns(job, &t, blend + channels, out, taps);
+        rt_store(job->out, &t, out);
+    }
+}
+
+void RT_NAME(rt_choose_resize)(const rt_job *job, rt_choice *choice)
+{
+    choice->run = run_resize;
+    choice->scratch_bytes = rt_times(row_floats(job->in), 8);
+}
