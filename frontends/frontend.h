@@ -13,6 +13,9 @@ typedef struct {
     span params;
 } model_files;
 
+/* Fails, saying how to export it, if the path names a folder such as a SavedModel. */
+void frontend_require_file(pool *p, const char *path);
+
 src_model *frontend_read(pool *p, const model_files *files);
 
 /* Fills an empty graph, whose fold hook is set. Honours the keys that size the inputs, cut the

@@ -1,10 +1,5 @@
-frontends_sources = []
-foreach source : ['batch.c', 'constants.c', 'driver.c', 'formats.c', 'indexing.c', 'operators.c',
-    'ports.c', 'translator.c']
-  if import('fs').exists(source)
-    frontends_sources += files(source)
-  endif
-endforeach
+frontends_sources = files('constants.c', 'driver.c', 'einsum.c', 'formats.c', 'indexing.c',
+  'nodes.c', 'operators.c', 'ports.c', 'schedule.c', 'translator.c')
 frontends_args = []
 foreach part : ['caffe', 'detection', 'onnx', 'tensorflow', 'tflite']
   if import('fs').exists(part / 'meson.build')

@@ -37,6 +37,7 @@ void tr_identity(translator *t);
 void tr_unary(translator *t);  /* variant: as for op_unary */
 void tr_binary(translator *t); /* variant: as for op_binary; folds any number of inputs */
 void tr_select(translator *t); /* [condition, a, b] */
+void tr_einsum(translator *t); /* by the attribute "equation" */
 
 /* Steps, on any layout and rank. An axis may count from the end. */
 

@@ -5,6 +5,8 @@
 
 #include "ir/graph.h"
 
+#define SRC_MAX_NODES (1 << 20)
+
 /* The numbers of modelType. */
 typedef enum { DIALECT_CAFFE, DIALECT_TENSORFLOW, DIALECT_ONNX, DIALECT_TFLITE } src_dialect;
 

@@ -26,11 +26,12 @@ typedef struct {
 } translator;
 
 typedef struct {
-    const char *type;
+    const char *type; /* "domain.Type" for a node that has a domain */
     void (*translate)(translator *t);
     int min_inputs;      /* that many are present */
     int variant;         /* lets one function serve several types */
     const char *ignored; /* blank-separated attributes that cannot change the result, or NULL */
+    bool takes_unknown;  /* is called even if inputs are `unknown`, to choose among branches */
 } tr_operator;
 
 typedef struct {
@@ -69,5 +70,7 @@ const src_tensor *tr_described(translator *t, const char *name);
 ir_tensor *tr_tensor(translator *t, const src_tensor *constant);
 /* Whether anything reads an output; the others may stay unset. */
 bool tr_needed(const translator *t, int output);
+/* A slot, at first NULL, where translations may keep a tensor that goes with x. */
+ir_tensor **tr_companion(translator *t, const ir_tensor *x);
 
 #endif

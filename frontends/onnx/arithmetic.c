@@ -1,0 +1,419 @@
+/* ONNX's activations, arithmetic, reductions, normalizations and matrix products. */
+#include "frontends/onnx/operators.h"
+#include "frontends/onnx/reader.h"
+
+#include <math.h>
+
+static void activate(translator *t, rt_function f, float a, float b)
+{
+    t->out[0] = ir_unary(t->g, f, t->in[0], a, b);
+}
+
+void onnx_leaky_relu(translator *t)
+{
+    activate(t, FN_LEAKY, tr_real(t, "alpha", 0.01F), 0);
+}
+
+static void elu(translator *t)
+{
+    activate(t, FN_ELU, tr_real(t, "alpha", 1), 1);
+}
+
+static void selu(translator *t)
+{
+    activate(t, FN_ELU, tr_real(t, "alpha", 1.67326319F), tr_real(t, "gamma", 1.05070102F));
+}
+
+static void celu(translator *t)
+{
+    float alpha = tr_real(t, "alpha", 1);
+    if (!(alpha > 0))
+        tr_refuse(t, "alpha must be positive");
+    if (alpha != 1)
+        t->in[0] = ir_binary(t->g, BINARY_MUL, t->in[0], ir_scalar(t->g, 1 / alpha));
+    activate(t, FN_ELU, 1, alpha);
+}
+
+static void hard_sigmoid(translator *t)
+{
+    activate(t, FN_HARD_SIGMOID, tr_real(t, "alpha", 0.2F), tr_real(t, "beta", 0.5F));
+}
+
+/* variant: whether it is QuickGelu. */
+static void swish(translator *t)
+{
+    activate(t, FN_SILU, tr_real(t, "alpha", t->variant ? 1.702F : 1), 0);
+}
+
+static void gelu(translator *t)
+{
+    activate(t, tr_choice(t, "approximate", "none tanh", 0) ? FN_GELU_TANH : FN_GELU, 1, 0);
+}
+
+static void thresholded_relu(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *above = op_binary(g, TR_GREATER, t->in[0], ir_scalar(g, tr_real(t, "alpha", 1)));
+    t->out[0] = ir_select(g, above, t->in[0], ir_scalar(g, 0));
+}
+
+static void is_nan(translator *t)
+{
+    t->out[0] = op_binary(t->g, TR_NOT_EQUAL, t->in[0], t->in[0]);
+}
+
+static void clip(translator *t)
+{
+    ir_tensor *y = t->in[0], *low = tr_input(t, 1), *high = tr_input(t, 2);
+    if (!y->integer && (!low || ir_is_constant(low)) && (!high || ir_is_constant(high))) {
+        t->out[0] = ir_clamp(t->g, y, onnx_scalar(t, 1, "minimum", tr_real(t, "min", -INFINITY)),
+                             onnx_scalar(t, 2, "maximum", tr_real(t, "max", INFINITY)));
+        return;
+    }
+    y = low ? ir_binary(t->g, BINARY_MAX, y, low) : y;
+    t->out[0] = high ? ir_binary(t->g, BINARY_MIN, y, high) : y;
+}
+
+static void prelu(translator *t)
+{
+    ir_tensor *x = t->in[0], *slopes = t->in[1];
+    if (t->node->version < 7 && slopes->shape.rank == 1 && x->shape.rank > 1)
+        slopes = op_along(t->g, slopes, x, 1);
+    t->out[0] = ir_prelu(t->g, x, slopes);
+}
+
+/* Before operator set 7, an attribute says where the second operand lines up with the first. */
+static void binary(translator *t)
+{
+    ir_tensor *a = t->in[0];
+    if (tr_int(t, "broadcast", 0) && tr_attr(t, "axis")) {
+        int axis = ir_axis(t->g, tr_int(t, "axis", 0), a->shape.rank);
+        while (axis + t->in[1]->shape.rank < a->shape.rank)
+            t->in[1] = op_unsqueeze(t->g, t->in[1], -1);
+    }
+    tr_binary(t);
+    /* An 8-bit or 16-bit input is a real tensor to us, yet divides as an integer. */
+    if (t->variant == BINARY_DIV && t->in[1]->integer)
+        t->out[0] = ir_cast(t->g, t->out[0], true);
+}
+
+static void modulo(translator *t)
+{
+    int operation = tr_int(t, "fmod", 0) ? TR_TRUNCATE_MOD : TR_FLOOR_MOD;
+    t->out[0] = op_binary(t->g, operation, t->in[0], t->in[1]);
+}
+
+static void mean(translator *t)
+{
+    tr_binary(t);
+    t->out[0] = ir_binary(t->g, BINARY_MUL, t->out[0], ir_scalar(t->g, 1 / (float)t->in_count));
+}
+
+/* Floats of every width are computed as float32. */
+static void convert(translator *t, int type)
+{
+    ir_tensor *x = t->in[0];
+    if (type < 0)
+        tr_refuse(t, "its target type is not supported; use floats, or integers of 8 bits or more");
+    t->out[0] = type == TIDLC_BOOL ? op_binary(t->g, TR_NOT_EQUAL, x, ir_scalar(t->g, 0))
+                                   : ir_cast(t->g, x, type != TIDLC_F32 && type < TIDLC_F16);
+}
+
+static void cast(translator *t)
+{
+    convert(t, onnx_element_type(tr_int(t, "to", 0)));
+}
+
+static void cast_like(translator *t)
+{
+    const src_tensor *like = tr_described(t, t->node->inputs[1]);
+    convert(t, like ? like->type : t->in[1]->integer ? TIDLC_S64 : TIDLC_F32);
+}
+
+enum { REDUCE_L1 = REDUCE_COUNT, REDUCE_L2, REDUCE_SUM_SQUARE, REDUCE_LOG_SUM, REDUCE_LOG_SUM_EXP };
+
+static ir_tensor *reduce_kept(ir_graph *g, int kind, ir_tensor *x, unsigned axes)
+{
+    switch (kind) {
+    case REDUCE_L1: return reduce_kept(g, REDUCE_SUM, op_unary(g, FN_ABS, x), axes);
+    case REDUCE_L2: return op_unary(g, FN_SQRT, reduce_kept(g, REDUCE_SUM_SQUARE, x, axes));
+    case REDUCE_SUM_SQUARE: return reduce_kept(g, REDUCE_SUM, op_unary(g, TR_SQUARE, x), axes);
+    case REDUCE_LOG_SUM: return op_unary(g, FN_LOG, reduce_kept(g, REDUCE_SUM, x, axes));
+    case REDUCE_LOG_SUM_EXP: {
+        ir_tensor *top = reduce_kept(g, REDUCE_MAX, x, axes);
+        ir_tensor *powers = op_unary(g, FN_EXP, ir_binary(g, BINARY_SUB, x, top));
+        return ir_binary(g, BINARY_ADD, reduce_kept(g, REDUCE_LOG_SUM, powers, axes), top);
+    }
+    default: return ir_reduce(g, (rt_reduction)kind, x, axes, true);
+    }
+}
+
+static void reduce(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *x = t->in[0];
+    int list[IR_MAX_RANK], first = g->tensor_count;
+    unsigned axes =
+        op_axis_mask(g, list, onnx_ints(t, "axes", 1, list, IR_MAX_RANK), x->shape.rank);
+    if (!tr_int(t, "noop_with_empty_axes", 0) && !axes)
+        axes = (1U << x->shape.rank) - 1;
+    ir_tensor *y = ir_seal(g, first, reduce_kept(g, t->variant, x, axes));
+    y = ir_cast(g, y, x->integer);
+    t->out[0] = tr_int(t, "keepdims", 1) || !axes ? y : op_squeeze(g, y, axes);
+}
+
+static void arg_extreme(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *x = t->in[0];
+    int axis = ir_axis(g, tr_int(t, "axis", 0), x->shape.rank), size = x->shape.dim[axis];
+    bool last = tr_int(t, "select_last_index", 0);
+    x = last ? ir_slice(g, x, axis, size - 1, size, -1) : x;
+    x = ir_reduce(g, (rt_reduction)t->variant, x, 1U << axis, tr_int(t, "keepdims", 1));
+    t->out[0] =
+        last ? ir_binary(g, BINARY_SUB, ir_ints(g, (ir_shape){0}, &(int64_t){size - 1}), x) : x;
+}
+
+static void top_k(translator *t)
+{
+    int k = 0;
+    onnx_ints(t, "k", 1, &k, 1);
+    ir_tensor *indices;
+    t->out[0] =
+        op_top_k(t->g, t->in[0], onnx_int(t, "axis", -1), k, !tr_int(t, "largest", 1), &indices);
+    if (t->out_count > 1)
+        t->out[1] = indices;
+}
+
+/* Each doubling of the distance adds the sums that end that far back. */
+static void cumulative_sum(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *y = t->in[0];
+    int axis = 0, first = g->tensor_count;
+    tr_input_ints(t, 1, "axis", &axis, 1);
+    axis = ir_axis(g, axis, y->shape.rank);
+    int direction = tr_int(t, "reverse", 0) ? -1 : 1;
+    ir_pad_attrs shift = {PAD_CONSTANT};
+    shift.after[axis] = -(shift.before[axis] = tr_int(t, "exclusive", 0) ? direction : 0);
+    y = y->shape.dim[axis] == 1 && shift.after[axis] ? ir_binary(g, BINARY_SUB, y, y)
+                                                     : ir_pad(g, y, shift);
+    for (int distance = 1; distance < y->shape.dim[axis]; distance *= 2) {
+        shift.after[axis] = -(shift.before[axis] = direction * distance);
+        y = ir_binary(g, BINARY_ADD, y, ir_pad(g, y, shift));
+    }
+    t->out[0] = ir_seal(g, first, y);
+}
+
+/* Before operator set 13 it spans all the axes from `axis` on. */
+ir_tensor *onnx_softmax(translator *t, ir_tensor *x, int opset, bool log)
+{
+    ir_shape s = x->shape;
+    int axis = ir_axis(t->g, tr_int(t, "axis", opset < 13 ? 1 : -1), s.rank);
+    size_t spanned = opset < 13 ? ir_elements_between(&s, axis, s.rank) : (size_t)s.dim[axis];
+    for (int k = axis; k < s.rank; k++)
+        if ((size_t)s.dim[k] == spanned)
+            return ir_softmax(t->g, x, k, log);
+    ir_tensor *rows = ir_reshape(t->g, x, IR_SHAPE(-1, (int)spanned));
+    return ir_reshape(t->g, ir_softmax(t->g, rows, 1, log), s);
+}
+
+static void softmax(translator *t)
+{
+    t->out[0] = onnx_softmax(t, t->in[0], t->node->version, t->variant);
+}
+
+static void batch_norm(translator *t)
+{
+    if (tr_int(t, "training_mode", 0) ||
+        (t->node->version < 14 && t->out_count > 1 && t->node->outputs[1]))
+        tr_refuse(t, "it is in training mode; export the model in evaluation mode");
+    t->out[0] = op_batch_norm(t->g, t->in[0], 1, t->in[3], t->in[4], t->in[1], t->in[2],
+                              tr_real(t, "epsilon", 1e-5F));
+}
+
+static void instance_norm(translator *t)
+{
+    ir_tensor *y = ir_normalize(t->g, t->in[0], 2, NULL, NULL, tr_real(t, "epsilon", 1e-5F));
+    t->out[0] = op_affine(t->g, y, 1, t->in[1], t->in[2]);
+}
+
+/* Gain and offset are for each group in operator set 18, and for each channel since 21. */
+static void group_norm(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_shape s = t->in[0]->shape;
+    int groups = onnx_int(t, "num_groups", 0);
+    if (s.rank < 2 || groups < 1 || s.dim[1] % groups)
+        tr_refuse(t, "%d groups do not divide the channels", groups);
+    ir_tensor *y = ir_reshape(g, t->in[0], IR_SHAPE(s.dim[0], groups, -1));
+    y = ir_normalize(g, y, 2, NULL, NULL, tr_real(t, "epsilon", 1e-5F));
+    y = t->node->version < 21 ? y : ir_reshape(g, y, s);
+    t->out[0] = ir_reshape(g, op_affine(g, y, 1, t->in[1], t->in[2]), s);
+}
+
+static void layer_norm(translator *t)
+{
+    t->out[0] = ir_normalize(t->g, t->in[0], onnx_int(t, "axis", -1), t->in[1], tr_input(t, 2),
+                             tr_real(t, "epsilon", 1e-5F));
+}
+
+static void rms_norm(translator *t)
+{
+    ir_graph *g = t->g;
+    const ir_shape *s = &t->in[0]->shape;
+    int axis = ir_axis(g, tr_int(t, "axis", -1), s->rank);
+    float count = (float)ir_elements_between(s, axis, s->rank);
+    ir_tensor *y = op_l2_normalize(g, t->in[0], (1U << s->rank) - (1U << axis),
+                                   count * tr_real(t, "epsilon", 1e-5F), 0);
+    ir_tensor *gain = ir_binary(g, BINARY_MUL, t->in[1], ir_scalar(g, sqrtf(count)));
+    t->out[0] = ir_binary(g, BINARY_MUL, y, gain);
+}
+
+static void lp_norm(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *x = t->in[0];
+    unsigned axis = 1U << ir_axis(g, tr_int(t, "axis", -1), x->shape.rank);
+    int p = onnx_int(t, "p", 2), first = g->tensor_count;
+    if (p != 1 && p != 2)
+        tr_refuse(t, "p must be 1 or 2");
+    ir_tensor *norm = reduce_kept(g, p == 1 ? REDUCE_L1 : REDUCE_L2, x, axis);
+    norm = ir_clamp(g, norm, 1e-30F, INFINITY); /* zeros stay zeros */
+    t->out[0] = ir_seal(g, first, ir_binary(g, BINARY_DIV, x, norm));
+}
+
+static void mean_variance_norm(translator *t)
+{
+    int axes[IR_MAX_RANK] = {0, 2, 3}, count = tr_ints(t, "axes", axes, IR_MAX_RANK);
+    unsigned mask = op_axis_mask(t->g, axes, count ? count : 3, t->in[0]->shape.rank);
+    t->out[0] = op_standardize(t->g, t->in[0], mask, 0, 1e-9F);
+}
+
+static void lrn(translator *t)
+{
+    int size = MAX(onnx_int(t, "size", 0), 0);
+    if (!size)
+        tr_refuse(t, "its size must be positive");
+    t->out[0] = op_lrn(t->g, t->in[0], 1, (size - 1) / 2, size / 2, tr_real(t, "bias", 1),
+                       tr_real(t, "alpha", 1e-4F) / (float)size, tr_real(t, "beta", 0.75F));
+}
+
+static ir_tensor *scaled(ir_graph *g, ir_tensor *x, float factor)
+{
+    return x && factor != 1 ? ir_binary(g, BINARY_MUL, x, ir_scalar(g, factor)) : x;
+}
+
+void onnx_gemm(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *a = t->in[0], *b = t->in[1];
+    if (a->shape.rank != 2 || b->shape.rank != 2)
+        tr_refuse(t, "shapes %s and %s are not those of matrices",
+                  ir_shape_text(t->scratch, &a->shape), ir_shape_text(t->scratch, &b->shape));
+    a = tr_int(t, "transA", 0) ? ir_move_axis(g, a, 0, 1) : a;
+    b = tr_int(t, "transB", 0) ? b : ir_move_axis(g, b, 0, 1);
+    t->out[0] = ir_dense(g, a, scaled(g, b, tr_real(t, "alpha", 1)),
+                         scaled(g, tr_input(t, 2), tr_real(t, "beta", 1)));
+}
+
+void onnx_matmul(translator *t)
+{
+    t->out[0] = ir_matmul(t->g, t->in[0], t->in[1]);
+}
+
+const tr_operator onnx_arithmetic[] = {
+    {"Abs", tr_unary, 1, FN_ABS},
+    {"Acos", tr_unary, 1, FN_ACOS},
+    {"Acosh", tr_unary, 1, TR_ACOSH},
+    {"Add", binary, 2, BINARY_ADD},
+    {"And", binary, 2, BINARY_MIN},
+    {"ArgMax", arg_extreme, 1, REDUCE_ARG_MAX},
+    {"ArgMin", arg_extreme, 1, REDUCE_ARG_MIN},
+    {"Asin", tr_unary, 1, FN_ASIN},
+    {"Asinh", tr_unary, 1, FN_ASINH},
+    {"Atan", tr_unary, 1, FN_ATAN},
+    {"Atanh", tr_unary, 1, TR_ATANH},
+    /* Without `spatial` the statistics have another shape, which is refused. */
+    {"BatchNormalization", batch_norm, 5, 0, "is_test momentum spatial"},
+    {"Cast", cast, 1, 0, "round_mode saturate"},
+    {"CastLike", cast_like, 2, 0, "round_mode saturate"},
+    {"Ceil", tr_unary, 1, FN_CEIL},
+    {"Celu", celu, 1},
+    {"Clip", clip, 1},
+    {"Cos", tr_unary, 1, FN_COS},
+    {"Cosh", tr_unary, 1, FN_COSH},
+    {"CumSum", cumulative_sum, 2},
+    {"Div", binary, 2, BINARY_DIV},
+    {"Einsum", tr_einsum, 1},
+    {"Elu", elu, 1},
+    {"Equal", binary, 2, BINARY_EQUAL},
+    {"Erf", tr_unary, 1, FN_ERF},
+    {"Exp", tr_unary, 1, FN_EXP},
+    {"Floor", tr_unary, 1, FN_FLOOR},
+    {"Gelu", gelu, 1},
+    {"Gemm", onnx_gemm, 2, 0, "broadcast"},
+    {"Greater", binary, 2, TR_GREATER},
+    {"GreaterOrEqual", binary, 2, TR_GREATER_EQUAL},
+    {"GroupNormalization", group_norm, 3, 0, "stash_type"},
+    {"HardSigmoid", hard_sigmoid, 1},
+    {"HardSwish", tr_unary, 1, TR_HARD_SWISH},
+    {"InstanceNormalization", instance_norm, 3},
+    {"IsNaN", is_nan, 1},
+    {"LRN", lrn, 1},
+    {"LayerNormalization", layer_norm, 2, 0, "stash_type"},
+    {"LeakyRelu", onnx_leaky_relu, 1},
+    {"Less", binary, 2, BINARY_LESS},
+    {"LessOrEqual", binary, 2, BINARY_LESS_EQUAL},
+    {"Log", tr_unary, 1, FN_LOG},
+    {"LogSoftmax", softmax, 1, true},
+    {"LpNormalization", lp_norm, 1},
+    {"MatMul", onnx_matmul, 2},
+    {"Max", tr_binary, 1, BINARY_MAX},
+    {"Mean", mean, 1, BINARY_ADD},
+    {"MeanVarianceNormalization", mean_variance_norm, 1},
+    {"Min", tr_binary, 1, BINARY_MIN},
+    {"Mish", tr_unary, 1, FN_MISH},
+    {"Mod", modulo, 2},
+    {"Mul", binary, 2, BINARY_MUL},
+    {"Neg", tr_unary, 1, TR_NEGATE},
+    {"Not", tr_unary, 1, TR_NOT},
+    {"Or", binary, 2, BINARY_MAX},
+    {"PRelu", prelu, 2},
+    {"Pow", binary, 2, BINARY_POW},
+    {"RMSNormalization", rms_norm, 2, 0, "stash_type"},
+    {"Reciprocal", tr_unary, 1, FN_RECIPROCAL},
+    {"ReduceL1", reduce, 1, REDUCE_L1},
+    {"ReduceL2", reduce, 1, REDUCE_L2},
+    {"ReduceLogSum", reduce, 1, REDUCE_LOG_SUM},
+    {"ReduceLogSumExp", reduce, 1, REDUCE_LOG_SUM_EXP},
+    {"ReduceMax", reduce, 1, REDUCE_MAX},
+    {"ReduceMean", reduce, 1, REDUCE_MEAN},
+    {"ReduceMin", reduce, 1, REDUCE_MIN},
+    {"ReduceProd", reduce, 1, REDUCE_PRODUCT},
+    {"ReduceSum", reduce, 1, REDUCE_SUM},
+    {"ReduceSumSquare", reduce, 1, REDUCE_SUM_SQUARE},
+    {"Relu", tr_unary, 1, TR_RELU},
+    {"Round", tr_unary, 1, FN_ROUND},
+    {"Selu", selu, 1},
+    {"Sigmoid", tr_unary, 1, FN_SIGMOID},
+    {"Sign", tr_unary, 1, FN_SIGN},
+    {"Sin", tr_unary, 1, FN_SIN},
+    {"Sinh", tr_unary, 1, FN_SINH},
+    {"Softmax", softmax, 1, false},
+    {"Softplus", tr_unary, 1, FN_SOFTPLUS},
+    {"Softsign", tr_unary, 1, TR_SOFTSIGN},
+    {"Sqrt", tr_unary, 1, FN_SQRT},
+    {"Sub", binary, 2, BINARY_SUB},
+    {"Sum", tr_binary, 1, BINARY_ADD},
+    {"Swish", swish, 1, false},
+    {"Tan", tr_unary, 1, FN_TAN},
+    {"Tanh", tr_unary, 1, FN_TANH},
+    {"ThresholdedRelu", thresholded_relu, 1},
+    {"TopK", top_k, 1, 0, "sorted"},
+    {"Where", tr_select, 3},
+    {"Xor", binary, 2, TR_NOT_EQUAL},
+    {"com.microsoft.Gelu", gelu, 1},
+    {"com.microsoft.QuickGelu", swish, 1, true},
+    {NULL},
+};

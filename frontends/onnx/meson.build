@@ -1,0 +1,2 @@
+frontends_sources += files('arithmetic.c', 'dialect.c', 'moves.c', 'quantized.c',
+  'reader.c', 'sampling.c', 'tensors.c', 'windows.c')

@@ -1,0 +1,32 @@
+/* ONNX's operators, in a table for each file. */
+#ifndef TIDLC_FRONTENDS_ONNX_OPERATORS_H
+#define TIDLC_FRONTENDS_ONNX_OPERATORS_H
+
+#include "frontends/operators.h"
+
+extern const tr_operator onnx_arithmetic[], onnx_moves[], onnx_quantized[], onnx_sampling[],
+    onnx_windows[];
+
+/* Integers that older operator sets give as an attribute, and newer ones as an input. Returns the
+ * count; 0 when absent. */
+int onnx_ints(translator *t, const char *name, int input, int *values, int capacity);
+int onnx_int(translator *t, const char *name, int absent); /* an attribute, saturated */
+float onnx_scalar(translator *t, int input, const char *role, float absent); /* a constant */
+/* The listed axes of a tensor of this rank, not negative; or all of them. Returns the count. */
+int onnx_axes(translator *t, int input, int rank, int *axes);
+
+/* The window of a convolution or a pool over a channels-last image. `kernel` has its two sizes, or
+ * is NULL if the attributes must. */
+ir_window onnx_window(translator *t, const ir_tensor *image, int spatial_axes, const int *kernel);
+
+/* Translations that the quantized operators reuse, on dequantized inputs. */
+void onnx_conv(translator *t);
+void onnx_pool(translator *t);        /* variant: whether it averages */
+void onnx_global_pool(translator *t); /* variant: an rt_reduction */
+void onnx_gemm(translator *t);
+void onnx_matmul(translator *t);
+void onnx_leaky_relu(translator *t);
+void onnx_concat(translator *t);
+ir_tensor *onnx_softmax(translator *t, ir_tensor *x, int opset, bool log);
+
+#endif

@@ -1,0 +1,144 @@
+/* What a translation asks about its node. */
+#include "frontends/driver.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void tr_refuse(translator *t, const char *format, ...)
+{
+    char reason[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(reason, sizeof reason, format, args);
+    va_end(args);
+    ctx_fail(t->g->ctx, TIDLC_ERROR_UNSUPPORTED, "%s", reason);
+}
+
+const src_attr *tr_attr(translator *t, const char *name)
+{
+    for (int i = 0; i < t->node->attr_count; i++) {
+        if (!strcmp(t->node->attrs[i].name, name)) {
+            t->state->attr_read[i] = true;
+            return &t->node->attrs[i];
+        }
+    }
+    return NULL;
+}
+
+static void require_one(translator *t, const src_attr *a, bool fits, const char *kind)
+{
+    if (!fits || a->count != 1)
+        tr_refuse(t, "its attribute \"%s\" must be one %s", a->name, kind);
+}
+
+int64_t tr_int(translator *t, const char *name, int64_t absent)
+{
+    const src_attr *a = tr_attr(t, name);
+    if (!a)
+        return absent;
+    require_one(t, a, a->ints, "integer");
+    return *a->ints;
+}
+
+float tr_real(translator *t, const char *name, float absent)
+{
+    const src_attr *a = tr_attr(t, name);
+    if (!a)
+        return absent;
+    require_one(t, a, a->reals || a->ints, "number");
+    return a->reals ? *a->reals : (float)*a->ints;
+}
+
+const char *tr_text(translator *t, const char *name, const char *absent)
+{
+    const src_attr *a = tr_attr(t, name);
+    if (!a)
+        return absent;
+    require_one(t, a, a->texts, "text");
+    return *a->texts;
+}
+
+static int saturate(double value)
+{
+    return isnan(value) ? 0 : (int)MAX(MIN(value, INT_MAX), INT_MIN);
+}
+
+int tr_ints(translator *t, const char *name, int *values, int capacity)
+{
+    const src_attr *a = tr_attr(t, name);
+    if (!a)
+        return 0;
+    if (a->count > capacity || (a->count && !a->ints))
+        tr_refuse(t, "its attribute \"%s\" must be at most %d integers", name, capacity);
+    for (int i = 0; i < a->count; i++)
+        values[i] = saturate((double)a->ints[i]);
+    return a->count;
+}
+
+int tr_choice(translator *t, const char *name, const char *choices, int absent)
+{
+    const char *given = tr_text(t, name, NULL), *word = choices;
+    if (!given)
+        return absent;
+    for (int index = 0; *word; index++) {
+        size_t length = strcspn(word, " ");
+        if (!strncmp(word, given, length) && !given[length])
+            return index;
+        word += length + strspn(word + length, " ");
+    }
+    tr_refuse(t, "%s = \"%s\" is not supported; use one of: %s", name, given, choices);
+}
+
+ir_tensor *tr_input(translator *t, int index)
+{
+    return index < t->in_count ? t->in[index] : NULL;
+}
+
+ir_tensor *tr_constant(translator *t, int index, const char *role)
+{
+    ir_tensor *x = tr_input(t, index);
+    if (!x)
+        tr_refuse(t, "its %s (input %d) is missing; export the model again", role, index);
+    if (!ir_is_constant(x))
+        tr_refuse(t, "its %s, \"%s\", is computed at run time; make it a constant", role,
+                  t->node->inputs[index]);
+    return x;
+}
+
+int tr_input_ints(translator *t, int index, const char *role, int *values, int capacity)
+{
+    if (!tr_input(t, index))
+        return 0;
+    const ir_tensor *x = tr_constant(t, index, role);
+    size_t count = ir_elements(&x->shape);
+    if (count > (size_t)capacity)
+        tr_refuse(t, "its %s has %zu values, and at most %d fit", role, count, capacity);
+    for (size_t i = 0; i < count; i++)
+        values[i] = saturate(ir_value(x, i));
+    return (int)count;
+}
+
+const src_tensor *tr_described(translator *t, const char *name)
+{
+    const symbol *y = symbol_of(t->state, name);
+    return y ? y->described : NULL;
+}
+
+ir_tensor *tr_tensor(translator *t, const src_tensor *constant)
+{
+    return constant_from(t->g, constant);
+}
+
+bool tr_needed(const translator *t, int output)
+{
+    const symbol *y = output < t->out_count ? symbol_of(t->state, t->node->outputs[output]) : NULL;
+    return y && y->readers && !y->input;
+}
+
+ir_tensor **tr_companion(translator *t, const ir_tensor *x)
+{
+    return &notes_of(t->state, x)->companion;
+}
