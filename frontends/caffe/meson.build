@@ -1,0 +1,1 @@
+frontends_sources += files('layers.c', 'network.c', 'spatial.c', 'ssd.c', 'weights.c')
