@@ -1,0 +1,46 @@
+/* JPEG, PNG and BMP files. Alpha is dropped, a palette is looked up, and 16 bits keep the top 8. */
+#ifndef TIDLC_DATA_IMAGE_H
+#define TIDLC_DATA_IMAGE_H
+
+#include "base/pool.h"
+
+#include <tidlc/frame.h>
+
+#define IMAGE_MAX_PIXELS (1 << 26)
+
+typedef struct {
+    const char *path;
+    span file;
+    int width, height, channels; /* 1 (grey) or 3 (RGB) */
+    uint8_t *pixels;             /* NULL until it is decoded */
+} image;
+
+bool image_has_signature(span start);
+bool image_has_suffix(const char *path);
+
+/* Reads the file and its header. */
+image image_open(pool *p, const char *path);
+
+/* Decodes it too, to this many channels; 0 is the file's own. */
+image image_read(pool *p, const char *path, int channels);
+
+span image_encode_png(pool *p, const image *im);
+
+/* The conversion of one image into an item of a dense input, in three steps so that the middle one
+ * may run on a worker. The first and the last may fail. */
+typedef struct {
+    image source;
+    const tidlc_port *port;
+    void *item, *scratch;
+    size_t scratch_size;
+    bool done;
+} image_job;
+
+image_job image_job_new(pool *p, const char *path, const tidlc_port *port, void *item);
+void image_job_run(image_job *job);
+void image_job_check(pool *p, const image_job *job);
+
+/* Fails with the reason, if the port cannot take this frame. `name` is the frame's. */
+size_t frame_scratch_size(pool *p, const tidlc_port *port, const tidlc_frame *f, const char *name);
+
+#endif

@@ -1,0 +1,24 @@
+/* Lists of files: a text file with a frame on each line, or a folder. */
+#ifndef TIDLC_DATA_LIST_H
+#define TIDLC_DATA_LIST_H
+
+#include "base/pool.h"
+
+typedef struct {
+    const char **paths; /* one for each column; they exist */
+    const char *label;  /* the rest of the line, or NULL */
+    int line;
+} list_row;
+
+typedef struct {
+    list_row *rows;
+    int count; /* at least 1 */
+} file_list;
+
+/* The first `limit` rows. Fails with all the lines that name a missing file. */
+file_list list_read(pool *p, const char *path, int columns, int limit);
+
+/* The folder's images and .npy files, by name, as one column. */
+file_list list_folder(pool *p, const char *path, int limit);
+
+#endif

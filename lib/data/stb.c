@@ -1,0 +1,46 @@
+#include "data/stb.h"
+
+#include <limits.h>
+#include <tidlc/frame.h>
+
+#define STB_IMAGE_IMPLEMENTATION
+#define STB_IMAGE_STATIC
+#define STBI_ONLY_JPEG
+#define STBI_ONLY_PNG
+#define STBI_ONLY_BMP
+#define STBI_NO_STDIO
+#define STBI_NO_LINEAR
+#define STBI_NO_FAILURE_STRINGS
+#define STBI_NO_THREAD_LOCALS
+#define STBI_ASSERT(x) ((void)0) /* some of its assertions are about the file */
+#define STBI_MAX_DIMENSIONS TIDLC_MAX_FRAME_SIDE
+#ifdef __ARM_NEON
+#define STBI_NEON
+#endif
+#include <stb_image.h>
+
+#define STB_IMAGE_WRITE_IMPLEMENTATION
+#define STB_IMAGE_WRITE_STATIC
+#define STBI_WRITE_NO_STDIO
+#include <stb_image_write.h>
+
+bool stb_measure(span file, int *width, int *height, int *channels)
+{
+    if (file.size > INT_MAX ||
+        !stbi_info_from_memory(file.data, (int)file.size, width, height, channels))
+        return false;
+    if (*height < 0 && *height > INT_MIN) /* a BMP that is stored from the top */
+        *height = -*height;
+    return true;
+}
+
+uint8_t *stb_decode(span file, int channels)
+{
+    int width, height;
+    return stbi_load_from_memory(file.data, (int)file.size, &width, &height, NULL, channels);
+}
+
+uint8_t *stb_encode_png(const uint8_t *pixels, int width, int height, int channels, int *size)
+{
+    return stbi_write_png_to_mem(pixels, 0, width, height, channels, size);
+}

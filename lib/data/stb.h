@@ -1,0 +1,15 @@
+/* What we use of stb_image and stb_image_write. Results are freed with free(), and NULL is failure.
+ * Any thread may call these. */
+#ifndef TIDLC_DATA_STB_H
+#define TIDLC_DATA_STB_H
+
+#include "base/pool.h"
+
+bool stb_measure(span file, int *width, int *height, int *channels);
+
+/* To 1 or 3 channels of 8 bits. */
+uint8_t *stb_decode(span file, int channels);
+
+uint8_t *stb_encode_png(const uint8_t *pixels, int width, int height, int channels, int *size);
+
+#endif

@@ -1,0 +1,31 @@
+/* Elements of any type, on their way into and out of a port. */
+#ifndef TIDLC_DATA_VALUES_H
+#define TIDLC_DATA_VALUES_H
+
+#include "base/pool.h"
+
+const char *type_name(int type);     /* "u8" */
+const char *layout_name(int layout); /* "NCHW" */
+char *dims_text(pool *p, const int *dims, int rank);
+size_t port_elements(const tidlc_port *port);
+
+typedef struct {
+    size_t clipped;      /* real values that lay beyond the port's range */
+    const char *problem; /* why `value`, which is element `index`, cannot be stored; or NULL */
+    size_t index;
+    double value;
+} store_report;
+
+/* Floats are real values, and integers are stored values. `values` needs no alignment. */
+store_report values_store(const tidlc_port *port, int type, const void *values, size_t count,
+                          void *stored);
+
+void values_load(const tidlc_port *port, const void *stored, size_t count, float *reals);
+
+/* Reverses the bytes of each element, unless they are in the host's order. */
+void values_to_host_order(void *values, size_t count, size_t size, bool big_endian);
+
+/* From `rows` by `columns` elements of `size` bytes to `columns` by `rows`. */
+void values_transpose(const void *in, void *out, size_t rows, size_t columns, size_t size);
+
+#endif
