@@ -4,8 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define MAX_INPUTS 255 /* of a layer at run time */
-
 void detector_fail(const detector *d, const char *format, ...)
 {
     char cause[4000];
@@ -69,7 +67,7 @@ void detector_add_field(detector *d, rt_field_kind kind, ir_tensor *x, int value
     logits |= kind == FIELD_BOX && d->rules.box_code == BOX_YOLO_V5;
     /* Several anchors have their values side by side, so they cannot be traced apart. */
     int start = f->anchors > 1 ? 0 : first;
-    int count = f->anchors > 1 ? ir_channels(x) : ir_detection_values(&d->rules, kind);
+    int count = f->anchors > 1 ? ir_channels(x) : rt_detection_values(&d->rules, kind);
     first -= start;
     x = head_source(d->g, x, &start, count, logits);
     f->first = start + first * (interleaved ? f->anchors : 1);
@@ -77,16 +75,16 @@ void detector_add_field(detector *d, rt_field_kind kind, ir_tensor *x, int value
     f->value_step = interleaved ? f->anchors : 1;
     for (f->input = 0; f->input < d->in_count && d->in[f->input] != x;)
         f->input++;
-    if (f->input == MAX_INPUTS)
-        detector_fail(d, "there are more than %d head tensors", MAX_INPUTS);
+    if (f->input == RT_DETECTION_MAX_INPUTS)
+        detector_fail(d, "there are more than %d head tensors", RT_DETECTION_MAX_INPUTS);
     if (f->input == d->in_count)
         *POOL_PUSH(d->pool, d->in, d->in_count) = x;
 }
 
 int detector_joint_values(const rt_detection_rules *rules, bool objectness)
 {
-    return ir_detection_values(rules, FIELD_BOX) + objectness + rules->classes +
-           ir_detection_values(rules, FIELD_KEYPOINT);
+    return rt_detection_values(rules, FIELD_BOX) + objectness + rules->classes +
+           rt_detection_values(rules, FIELD_KEYPOINT);
 }
 
 void detector_add_joint_fields(detector *d, ir_tensor *x, bool objectness)
@@ -95,7 +93,7 @@ void detector_add_joint_fields(detector *d, ir_tensor *x, bool objectness)
     int values = detector_joint_values(&d->rules, objectness);
     for (int i = 0, first = 0; i < FIELD_COUNT; i++) {
         int count =
-            order[i] == FIELD_OBJECTNESS ? objectness : ir_detection_values(&d->rules, order[i]);
+            order[i] == FIELD_OBJECTNESS ? objectness : rt_detection_values(&d->rules, order[i]);
         if (count)
             detector_add_field(d, order[i], x, values, first, false);
         first += count;

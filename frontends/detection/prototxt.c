@@ -171,7 +171,7 @@ static void add_prior_boxes(detector *d, const txt_field *param, const ir_tensor
 /* 4 channels are the logarithms of the distances; more are bins. */
 static void add_points(detector *d, const txt_field *param, const ir_tensor *x)
 {
-    int values = ir_channels(x) - ir_detection_values(&d->rules, FIELD_KEYPOINT);
+    int values = ir_channels(x) - rt_detection_values(&d->rules, FIELD_KEYPOINT);
     if (!d->head_count && d->rules.box_code == BOX_SIDES) {
         d->rules.bins = values > 4 ? MIN(values / 4, RT_DETECTION_MAX_POINTS) : 0;
         d->rules.box_code = values > 4 ? BOX_SIDES : BOX_SIDES_EXP;
@@ -233,8 +233,8 @@ static void describe_pairs(detector *d, const txt_field *output_param)
             (points ? add_points : add_prior_boxes)(d, param, x);
         for (int k = 0; encoded && k < 4; k++)
             d->heads[i].variance[k] = 1;
-        int box_values = ir_detection_values(&d->rules, FIELD_BOX);
-        int values = box_values + ir_detection_values(&d->rules, FIELD_KEYPOINT);
+        int box_values = rt_detection_values(&d->rules, FIELD_BOX);
+        int values = box_values + rt_detection_values(&d->rules, FIELD_KEYPOINT);
         detector_add_field(d, FIELD_BOX, x, values, 0, interleaved);
         if (d->rules.keypoints)
             detector_add_field(d, FIELD_KEYPOINT, x, values, box_values, interleaved);

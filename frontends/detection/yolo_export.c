@@ -178,7 +178,7 @@ static bool add_split_level(detector *d, reading r, ir_tensor *const *x, int cou
         int i = rest % FIELD_COUNT;
         if (kind == FIELD_BOX && r.code == BOX_SIDES && d->head_count == 1 && i < count)
             d->rules.bins = ir_channels(x[i]) > 4 ? ir_channels(x[i]) / 4 : 0;
-        int values = kind == FIELD_OBJECTNESS ? r.objectness : ir_detection_values(&d->rules, kind);
+        int values = kind == FIELD_OBJECTNESS ? r.objectness : rt_detection_values(&d->rules, kind);
         if (!values && !i)
             continue;
         if (i >= count || used >> i & 1 || ir_channels(x[i]) != values ||

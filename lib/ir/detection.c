@@ -6,21 +6,10 @@
 #include <math.h>
 #include <string.h>
 
-#define MAX_ROWS (1 << 17)
-#define MAX_PARTS 64 /* of a gathered tensor */
+#define MAX_PARTS (RT_DETECTION_MAX_INPUTS / 2) /* of a gathered tensor */
 
 #define REQUIRE(condition, ...)                                                                    \
     ((condition) ? (void)0 : ctx_fail(g->ctx, TIDLC_ERROR_INVALID, __VA_ARGS__))
-
-int ir_detection_values(const rt_detection_rules *rules, rt_field_kind kind)
-{
-    switch (kind) {
-    case FIELD_BOX: return 4 * MAX(rules->bins, 1) * (rules->boxes_per_class ? rules->classes : 1);
-    case FIELD_SCORE: return rules->classes;
-    case FIELD_KEYPOINT: return rules->keypoints * rules->keypoint_values;
-    default: return 1;
-    }
-}
 
 bool ir_is_sigmoid(const ir_tensor *t)
 {
@@ -58,7 +47,7 @@ static void check_head(ir_graph *g, const ir_node *n, const rt_detection_head *h
         if (f->input < 0)
             continue;
         const ir_tensor *t = n->in[f->input];
-        int values = ir_detection_values(&n->detection->rules, kind);
+        int values = rt_detection_values(&n->detection->rules, kind);
         int64_t last = f->first + (int64_t)(f->anchors - 1) * f->anchor_step +
                        (int64_t)(values - 1) * f->value_step;
         size_t cells = ir_elements_between(&t->shape, 1, t->shape.rank - 1);
@@ -96,8 +85,9 @@ static int count_rows(ir_graph *g, ir_detection *d)
     int64_t of_class = limited(limited(anchors, r->top_k), r->keep_per_class);
     int64_t most = limited(of_class * (r->classes - (r->background >= 0)), r->top_k_all);
     int64_t keep = r->keep ? r->keep : most, rows = keep * MAX(r->labels_per_box, 1);
-    REQUIRE(rows <= MAX_ROWS, "a table of %lld boxes is too long; set keepTopK to %d or less",
-            (long long)rows, MAX_ROWS);
+    REQUIRE(rows <= RT_DETECTION_MAX_ROWS,
+            "a table of %lld boxes is too long; set keepTopK to %d or less", (long long)rows,
+            RT_DETECTION_MAX_ROWS);
     r->keep = (int)keep;
     return (int)rows;
 }
@@ -274,7 +264,7 @@ ir_node *ir_detect_gathered(ir_graph *g, rt_detection_rules rules, ir_detection_
     check_rules(g, &rules);
     parts found[2] = {{values_in(heads.boxes, heads.anchors)},
                       {values_in(heads.scores, heads.anchors)}};
-    REQUIRE(found[0].values >= ir_detection_values(&rules, FIELD_BOX) &&
+    REQUIRE(found[0].values >= rt_detection_values(&rules, FIELD_BOX) &&
                 found[1].values == rules.classes,
             "boxes of shape %s and scores of shape %s do not suit %d anchors and %d classes",
             ir_shape_text(g->pool, &heads.boxes->shape),

@@ -17,16 +17,13 @@ typedef struct ir_detection {
     int head_count;
     const float *priors; /* centre x, centre y, width, height: those of each head in turn */
     /* x and y of each keypoint: its offset from the anchor's centre, for a value of 1, in anchor
-     * sizes for the SSD codes and otherwise in steps. NULL without keypoints. */
+     * sizes. Only the SSD codes use them; NULL without keypoints. */
     const float *keypoint_scales;
     const rt_detection_column *columns; /* ordered by output */
     int column_count;
     ir_shape shapes[IR_DETECTION_MAX_OUTPUTS]; /* of the outputs; axis 0 is set to N */
     int output_count;
 } ir_detection;
-
-/* Values that a field holds for one anchor. */
-int ir_detection_values(const rt_detection_rules *rules, rt_field_kind kind);
 
 /* Whether t is the plain sigmoid of its producer's input. */
 bool ir_is_sigmoid(const ir_tensor *t);

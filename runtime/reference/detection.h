@@ -4,6 +4,8 @@
 #ifndef TIDLC_RUNTIME_REFERENCE_DETECTION_H
 #define TIDLC_RUNTIME_REFERENCE_DETECTION_H
 
+#define RT_DETECTION_MAX_INPUTS 60
+#define RT_DETECTION_MAX_ROWS 0x20000
 #define RT_DETECTION_MAX_VALUES 65536 /* classes */
 #define RT_DETECTION_MAX_POINTS 256   /* keypoints of a box, or bins of a side */
 
@@ -89,5 +91,16 @@ typedef struct {
     int output, kind;
     float scale, offset, unused;
 } rt_detection_column;
+
+/* The layer's record. Its inputs and outputs have one row: [1, cells, channels] and
+ * [1, boxes, columns]. The last four members are references to words; see ir_detection. */
+typedef struct {
+    rt_detection_rules rules;
+    int head_count, column_count;
+    unsigned heads, priors, keypoint_scales, columns;
+} rt_detection;
+
+/* Values that a field of this kind holds for one anchor. */
+int rt_detection_values(const rt_detection_rules *rules, int kind);
 
 #endif
