@@ -13,12 +13,12 @@ typedef struct {
     void *user;
 } frame_source;
 
+/* The texts live as long as the graph. */
 typedef struct {
-    /* Frames [fitted, count) chose between alternatives at most: no parameter was fitted on them.
-     */
-    int fitted;
+    int fitted; /* later frames only chose between alternatives: nothing was fitted on them */
     const char
         *notes; /* lines for the summary, such as which layers got 16 bits and why; or NULL */
+    const char *params; /* what to write to quantParamsPrototxtFile, or NULL */
 } quantize_report;
 
 /* False for a 32-bit import, a pre-quantized model, or ranges that come from a file. */

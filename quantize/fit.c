@@ -1,0 +1,254 @@
+/* Fits the convolutions one after another. Each sees the inputs that the fixed-point net really
+ * gives it, and aims at the sums of the float net; so it corrects its own rounding, and what it can
+ * of the errors before it. All is in steps: of the input's grid, and of each output's unit. */
+#include "quantize/patches.h"
+#include "quantize/solve.h"
+#include "quantize/vector.h"
+
+#include <math.h>
+#include <string.h>
+
+#define FITTED_FRAMES 32
+#define JUDGE_FRAMES 8
+#define ROWS_A_WEIGHT KNOB("RPW", 64) /* so that fitting noise adds a 64th to the error */
+#define FEWEST_ROWS KNOB("MINROWS", 2048)
+#define LAYER_WORK KNOB("WORK", 3e9) /* multiply-adds for the moments of a layer */
+#define LONGEST_BLOCK 640            /* of weights that are solved together */
+
+typedef struct {
+    quantizer *q;
+    sample frames;
+    stream *exact, *fixed;
+    float trust; /* in the mean error of the fitted frames */
+} fitter;
+
+typedef struct {
+    const fitter *f;
+    const ir_node *conv;
+    conv_sizes z;
+    pool *pool;
+    patches p;
+    int first, outputs, width; /* the outputs in hand; `width` is whole lanes */
+    float *weights;            /* [length, width] */
+    float *errors;             /* [rows, width] */
+    float *input_means, *error_means;
+} layer;
+
+/* Takes the mean out of each column, as far as the bias will. Returns the means. */
+VECTOR_CLONES static float *centre(const layer *l, float *matrix, int width)
+{
+    float *means = POOL_NEW(l->pool, float, width + LANES);
+    for (int row = 0; row < l->p.fitted; row++)
+        for (int j = 0; j < width; j++)
+            means[j] += matrix[(size_t)row * width + j];
+    for (int j = 0; j < width; j++)
+        means[j] /= (float)l->p.fitted;
+    for (int row = 0; row < l->p.rows; row++) {
+        float part = row < l->p.fitted ? 1 - sqrtf(1 - l->f->trust) : l->f->trust;
+        for (int j = 0; j < width; j++)
+            matrix[(size_t)row * width + j] -= part * means[j];
+    }
+    return means;
+}
+
+/* Sets `errors` to how far the float net's sums are from those of the real weights. */
+VECTOR_CLONES static void find_errors(layer *l, bool depthwise)
+{
+    const float *unit = l->conv->fixed->unit + l->first;
+    l->weights = POOL_NEW(l->pool, float, (size_t)l->z.length * l->width);
+    float *row = POOL_NEW(l->pool, float, l->z.length);
+    float *per_unit = POOL_NEW(l->pool, float, l->width);
+    for (int o = 0; o < l->outputs; o++) {
+        per_unit[o] = 1 / unit[o];
+        weights_row(l->conv, &l->conv->in[0]->quant, l->first + o, row);
+        for (int k = 0; k < l->z.length; k++)
+            l->weights[(size_t)k * l->width + o] = row[k] * per_unit[o];
+    }
+    l->errors = l->p.residual;
+    for (size_t r = 0; r < (size_t)l->p.rows; r++) {
+        float *errors = l->errors + r * l->width;
+        for (int o = 0; o < l->width; o++)
+            errors[o] *= per_unit[o];
+        for (size_t k = 0; depthwise && k < (size_t)l->z.length; k++)
+            for (int o = 0; o < l->outputs; o++)
+                errors[o] += l->p.drifts[r * l->p.stride + k * l->outputs + o] *
+                             l->weights[k * l->width + o];
+    }
+    if (!depthwise)
+        multiply_in_parallel(l->f->q->ctx,
+                             &(product){l->p.rows, l->width, l->z.length, l->p.drifts, l->p.stride,
+                                        1, l->weights, l->width, l->errors, l->width, 1});
+    l->input_means = centre(l, l->p.inputs, l->p.stride);
+    l->error_means = centre(l, l->errors, l->width);
+}
+
+/* Weight k of output o changes by `change`. What remains of the mean error is for the bias. */
+static void set_weight(const layer *l, int o, int k, float change, float input_mean)
+{
+    l->conv->fixed->weights[(size_t)(l->first + o) * l->z.length + k] =
+        (int16_t)round_even(l->weights[(size_t)k * l->width + o] + change);
+    l->error_means[o] -= change * input_mean;
+}
+
+static void dense_moments(const layer *l, int from, int length, int first_row, moments *m)
+{
+    int stride = whole_lanes(length);
+    const float *x = l->p.inputs + (size_t)first_row * l->p.stride + from;
+    memset(m->gram, 0, sizeof(float) * (size_t)length * stride);
+    memset(m->cross, 0, sizeof(float) * (size_t)length * l->width);
+    multiply_in_parallel(l->f->q->ctx, &(product){length, stride, m->rows, x, 1, l->p.stride, x,
+                                                  l->p.stride, m->gram, stride, 1, true});
+    multiply_in_parallel(l->f->q->ctx, &(product){length, l->width, m->rows, x, 1, l->p.stride,
+                                                  l->errors + (size_t)first_row * l->width,
+                                                  l->width, m->cross, l->width, 1});
+}
+
+static solver *solver_for(const layer *l, int length, int outputs)
+{
+    float most = ldexpf(1, weight_bits(l->f->q, l->conv) - 1) - 1;
+    solver *s = solver_new(l->pool, length, outputs, most);
+    s->fitted.rows = l->p.fitted;
+    s->judges.rows = l->p.rows - l->p.fitted;
+    return s;
+}
+
+/* Long rows are solved in blocks, each of which inherits the error that those before it left. */
+static void fit_dense(const layer *l)
+{
+    int blocks = (l->z.length + LONGEST_BLOCK - 1) / LONGEST_BLOCK;
+    int size = MIN(whole_lanes((l->z.length + blocks - 1) / blocks), l->z.length);
+    solver *s = solver_for(l, size, l->outputs);
+    for (int from = 0; from < l->z.length; from += size) {
+        s->length = MIN(size, l->z.length - from);
+        dense_moments(l, from, s->length, 0, &s->fitted);
+        dense_moments(l, from, s->length, l->p.fitted, &s->judges);
+        memcpy(s->weights, l->weights + (size_t)from * l->width,
+               sizeof(float) * (size_t)s->length * l->width);
+        const float *change = solver_run(l->f->q->ctx, s);
+        for (int o = 0; o < l->outputs; o++)
+            for (int k = 0; k < s->length; k++)
+                set_weight(l, o, from + k, change[(size_t)k * l->width + o],
+                           l->input_means[from + k]);
+        if (from + size < l->z.length)
+            multiply_in_parallel(l->f->q->ctx,
+                                 &(product){l->p.rows, l->width, s->length, l->p.inputs + from,
+                                            l->p.stride, 1, change, l->width, l->errors, l->width,
+                                            -1});
+    }
+}
+
+/* The moments of a depthwise layer, a lane for each channel. */
+typedef struct {
+    const layer *l;
+    float *sums; /* [lane block, fitted or judges, tap, tap or error, LANES] */
+} lane_moments;
+
+static size_t lane_sums_size(const layer *l)
+{
+    return (size_t)l->z.taps * (l->z.taps + 1) * LANES;
+}
+
+VECTOR_CLONES static void sum_lanes(void *job, int block)
+{
+    const lane_moments *m = job;
+    const layer *l = m->l;
+    size_t taps = (size_t)l->z.taps, channels = (size_t)l->outputs, first = (size_t)block * LANES;
+    for (int row = 0; row < l->p.rows; row++) {
+        float *sums = m->sums + (2 * (size_t)block + (row >= l->p.fitted)) * lane_sums_size(l);
+        const float *x = l->p.inputs + (size_t)row * l->p.stride + first;
+        const float *error = l->errors + (size_t)row * l->width + first;
+        for (size_t i = 0; i < taps; i++)
+            for (size_t j = i; j <= taps; j++) {
+                const float *a = x + i * channels, *b = j < taps ? x + j * channels : error;
+                float *sum = sums + (i * (taps + 1) + j) * LANES;
+#pragma omp simd
+                for (int v = 0; v < LANES; v++)
+                    sum[v] += a[v] * b[v];
+            }
+    }
+}
+
+static void take_lane(const float *sums, size_t taps, moments *m)
+{
+    for (size_t i = 0; i < taps; i++) {
+        for (size_t j = i; j < taps; j++)
+            m->gram[i * whole_lanes((int)taps) + j] = sums[(i * (taps + 1) + j) * LANES];
+        m->cross[i * LANES] = sums[(i * (taps + 1) + taps) * LANES];
+    }
+}
+
+static void fit_depthwise(const layer *l)
+{
+    size_t taps = (size_t)l->z.taps, size = lane_sums_size(l);
+    lane_moments m = {l, POOL_NEW(l->pool, float, 2 * size * (size_t)l->width / LANES)};
+    parallel_for(l->f->q->ctx, l->width / LANES, sum_lanes, &m);
+    solver *s = solver_for(l, l->z.taps, 1);
+    for (int o = 0; o < l->outputs; o++) {
+        const float *sums = m.sums + (size_t)o / LANES * 2 * size + o % LANES;
+        take_lane(sums, taps, &s->fitted);
+        take_lane(sums + size, taps, &s->judges);
+        for (size_t k = 0; k < taps; k++)
+            s->weights[k * LANES] = l->weights[k * l->width + o];
+        const float *change = solver_run(l->f->q->ctx, s);
+        for (size_t k = 0; k < taps; k++)
+            set_weight(l, o, (int)k, change[k * LANES], l->input_means[k * l->outputs + o]);
+    }
+}
+
+static int rows_for(const ir_node *conv)
+{
+    conv_sizes z = sizes_of(conv);
+    double block = MIN(z.length, LONGEST_BLOCK);
+    double work = (double)conv->conv.groups * z.length * (block / 2 + 2.0 * z.group_outputs);
+    double wanted = MAX(ROWS_A_WEIGHT * block, FEWEST_ROWS);
+    return (int)MIN(wanted, MAX(LAYER_WORK / work, 2 * block));
+}
+
+/* Fits some groups: one, or any number of a depthwise layer. */
+static void fit_groups(const fitter *f, const ir_node *conv, int first, int count, bool depthwise)
+{
+    layer l = {f, conv, sizes_of(conv), pool_new(f->exact->pool)};
+    l.first = first * l.z.group_outputs;
+    l.outputs = count * l.z.group_outputs;
+    l.width = whole_lanes(l.outputs);
+    l.p = patches_gather(l.pool, conv, f->exact, f->fixed, f->frames, rows_for(conv), first, count);
+    find_errors(&l, depthwise);
+    if (!f->q->settings.stated && KNOB("SOLVE", 1))
+        (depthwise ? fit_depthwise : fit_dense)(&l);
+    ir_fixed *form = conv->fixed;
+    for (int o = 0; (f->q->settings.stated || !KNOB("SOLVE", 1)) && o < l.outputs; o++)
+        for (size_t k = 0; k < (size_t)l.z.length; k++)
+            l.error_means[o] -= ((float)form->weights[(size_t)(l.first + o) * l.z.length + k] -
+                                 l.weights[k * l.width + o]) *
+                                l.input_means[depthwise ? k * l.outputs + o : k];
+    for (int o = 0; o < l.outputs; o++) {
+        float move = f->trust * l.error_means[o] * form->unit[l.first + o];
+        form->bias[l.first + o] += isfinite(move) ? move : 0;
+    }
+    pool_free(l.pool);
+}
+
+void fit_weights(quantizer *q)
+{
+    pool *p = pool_new(q->pool);
+    fitter f = {q, sample_of(q, FITTED_FRAMES, JUDGE_FRAMES)};
+    f.exact = stream_open(q, p, f.frames, true);
+    f.fixed = stream_open(q, p, f.frames, false);
+    f.trust = (float)f.frames.fitted / ((float)f.frames.fitted + (float)KNOB("TRUST", 0.5));
+    int total = 0, done = 0;
+    IR_FOR_EACH(q->g, n)
+        total++;
+    IR_FOR_EACH(q->g, n) {
+        ctx_progress(q->ctx, "weights", (double)done++ / total);
+        if (n->op == OP_CONV && n->fixed && !weights_are_given(q, n) &&
+            f.fixed->values[n->in[0]->id]) {
+            bool depthwise = ir_is_depthwise(n);
+            int step = depthwise ? 4 * LANES : 1;
+            for (int first = 0; first < n->conv.groups; first += step)
+                fit_groups(&f, n, first, MIN(step, n->conv.groups - first), depthwise);
+        }
+        stream_step(f.exact, n);
+        stream_step(f.fixed, n);
+    }
+    pool_free(p);
+}

@@ -1,0 +1,140 @@
+/* From ranges to scales and zero points. */
+#include "quantize/quantizer.h"
+
+#include <math.h>
+
+#define SMALLEST_RANGE 1e-20F
+#define RESIDUAL_RATIO 16 /* the integer epilogue's limit on residual scale / output scale */
+
+float power_of_two_above(float x)
+{
+    int exponent;
+    return frexpf(x, &exponent) == 0.5F ? x : ldexpf(1, exponent);
+}
+
+static int type_for(const quantizer *q, const ir_tensor *t)
+{
+    return t->output_count ? t->quant.type : q->wide[group_of(q, t)] ? TIDLC_S16 : TIDLC_U8;
+}
+
+double grid_steps(const quantizer *q, const ir_tensor *t)
+{
+    double low, high;
+    ir_type_range(type_for(q, t), &low, &high);
+    return high - low;
+}
+
+static void cover(const settings *s, int type, range r, float *scale, int *zero)
+{
+    double least, most;
+    ir_type_range(type, &least, &most);
+    if (r.high - r.low < SMALLEST_RANGE)
+        r = (range){0, 1};
+    if (!s->symmetric && tidlc_type_size(type) == 1) {
+        *scale = (float)(((double)r.high - r.low) / (most - least));
+        *zero = (int)(least + rint(-r.low / *scale));
+        return;
+    }
+    /* A power of two may leave the last step out, as two's complement does. */
+    double middle = least == 0 && r.low < 0 ? (most + 1) / 2 : 0;
+    *scale = (float)(MAX(-r.low, r.high) / (most - middle + s->p2_activations));
+    *scale = s->p2_activations ? power_of_two_above(*scale) : *scale;
+    *zero = (int)MIN(middle, INT32_MAX);
+}
+
+ir_quant grid_for(const quantizer *q, const ir_tensor *t)
+{
+    int type = type_for(q, t), count = q->grids->split ? ir_channels(t) : 1;
+    float *scale = POOL_NEW(q->g->pool, float, count);
+    int *zero = POOL_NEW(q->g->pool, int, count);
+    bool alike = true;
+    for (int c = 0; c < count; c++) {
+        cover(&q->settings, type, q->ranges[channel_set(q->grids, t, c)], &scale[c], &zero[c]);
+        alike &= scale[c] == scale[0] && zero[c] == zero[0];
+    }
+    return (ir_quant){type, alike ? 1 : count, MAX(t->shape.rank - 1, 0), scale, zero, false};
+}
+
+/* The finest output step that the integer epilogue offers after a function. */
+static float finest_step(const quantizer *q, const ir_node *n)
+{
+    float widest = 0;
+    for (int o = 0; o < ir_channels(n->out[0]); o++) {
+        range r = q->ranges[channel_set(q->grids, n->out[0], o)];
+        widest = MAX(widest, (r.high - r.low) / 255);
+    }
+    switch (n->epilogue.function) {
+    case FN_SILU:
+    case FN_GELU:
+    case FN_GELU_TANH:
+    case FN_HARD_SWISH: return MAX(widest / 24, 0.0013F);
+    case FN_SIGMOID:
+    case FN_TANH:
+    case FN_HARD_SIGMOID: return 0x1p-14F;
+    default: return 0;
+    }
+}
+
+/* Widens the ranges of channels whose steps would be finer than their convolution computes. That
+ * loses next to nothing, and keeps the layer on the integer epilogue. */
+static void match_accumulator(quantizer *q, const ir_node *n)
+{
+    conv_sizes z = sizes_of(n);
+    float *row = POOL_NEW(q->pool, float, z.length), finest = KNOB("FINEST", 1) * finest_step(q, n);
+    for (int o = 0; o < z.outputs; o++) {
+        float step = MAX(weights_row(n, &n->in[0]->quant, o, row) / 127, finest);
+        if (n->in_count > 3 && n->in[3]->quant.type == TIDLC_U8)
+            step = MAX(2 * step, scale_at(&n->in[3]->quant, o) / RESIDUAL_RATIO);
+        range *r = &q->ranges[channel_set(q->grids, n->out[0], o)];
+        float width = r->high - r->low, needed = step * 256;
+        if (width < needed * 0.999F)
+            *r = width < SMALLEST_RANGE
+                     ? (range){0, needed}
+                     : (range){r->low / width * needed, r->high / width * needed};
+    }
+    pool_release(row);
+}
+
+static void store_constant_operands(quantizer *q, const ir_node *n)
+{
+    for (int i = 0; i < 2; i++) {
+        ir_tensor *x = n->in[i];
+        if (!x->reals || x->quant.pinned || n->in[!i]->quant.type != TIDLC_U8)
+            continue;
+        range r = {0, 0};
+        for (size_t k = 0, count = ir_elements(&x->shape); k < count; k++)
+            r = range_union(r, (range){x->reals[k], x->reals[k]});
+        float scale;
+        int zero;
+        cover(&q->settings, TIDLC_U8, r, &scale, &zero);
+        x->quant = ir_uniform_quant(q->g, TIDLC_U8, scale, zero);
+    }
+}
+
+void grids_apply(quantizer *q)
+{
+    FOR_EACH_RESULT(q->g, t)
+    {
+        const ir_node *n = t->producer;
+        if (n->op == OP_MATMUL && !q->settings.floating)
+            store_constant_operands(q, n);
+        if (!is_chosen(q, t))
+            continue;
+        if (q->grids->split && n->op == OP_CONV && n->in[0]->quant.type == TIDLC_U8 &&
+            type_for(q, t) == TIDLC_U8)
+            match_accumulator(q, n);
+        t->quant = grid_for(q, t);
+    }
+    /* A range that grew may be shared with earlier tensors. Ranges that move at run time are told
+     * apart by the address of their scale. */
+    const float **scales = POOL_NEW(q->pool, const float *, q->groups->count);
+    FOR_EACH_RESULT(q->g, t)
+    {
+        const float **shared = &scales[group_of(q, t)];
+        if (is_chosen(q, t) && q->grids->split)
+            t->quant = grid_for(q, t);
+        else if (is_chosen(q, t))
+            t->quant.scale = *shared = *shared ? *shared : t->quant.scale;
+    }
+    pool_release(scales);
+}

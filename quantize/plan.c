@@ -1,0 +1,242 @@
+/* Decides which tensors are rounded, and which share a grid. */
+#include "ir/build.h"
+#include "ir/ops.h"
+#include "quantize/quantizer.h"
+
+#include <math.h>
+
+bool is_product(const ir_node *n)
+{
+    return n->op == OP_CONV || n->op == OP_DECONV || n->op == OP_MATMUL;
+}
+
+bool plan_copies(const ir_node *n, int index)
+{
+    switch (n->op) {
+    case OP_POOL: return !n->pool.average;
+    case OP_RESIZE: return n->resize.axis[0].taps == 1 && n->resize.axis[1].taps == 1;
+    case OP_REDUCE: return n->reduce.kind == REDUCE_MAX || n->reduce.kind == REDUCE_MIN;
+    case OP_GATHER: return index == 0;
+    default: return ir_ops[n->op].flags & OPF_MOVES;
+    }
+}
+
+/* The operands that a product wants on a grid. */
+static int operand_count(const ir_node *n)
+{
+    return n->op == OP_MATMUL ? 2 : is_product(n);
+}
+
+static bool is_port_to_scale(const ir_tensor *t)
+{
+    return t->output_count && !t->quant.pinned && t->quant.type != TIDLC_F32;
+}
+
+static bool stays_real(const ir_tensor *t)
+{
+    return t->integer || t->internal || t->output_count || !t->producer ||
+           ir_ops[t->producer->op].flags & OPF_FLOAT || !ir_elements(&t->shape);
+}
+
+/* The given grid on which all of a node's results already lie; F32 if there is none. */
+static ir_quant inherited_grid(const quantizer *q, const ir_quant *given, const ir_node *n)
+{
+    ir_quant none = {.type = TIDLC_F32}, grid = given[n->in[0]->id];
+    bool converts = n->op == OP_UNARY && !ir_has_epilogue(n);
+    if (grid.count != 1 || !(converts || plan_copies(n, 0)))
+        return none;
+    for (int i = 1; n->op == OP_CONCAT && i < n->in_count; i++)
+        if (given[n->in[i]->id].count != 1 || !ir_same_quant(&grid, &given[n->in[i]->id]))
+            return none;
+    float fill = n->op == OP_PAD ? n->pad.value : n->op == OP_RESIZE ? n->resize.fill : 0;
+    double low, high, stored = fill / grid.scale[0] + (float)grid.zero[0];
+    ir_type_range(grid.type, &low, &high);
+    if (fill != 0 && (stored < low || stored > high || fabs(stored - rint(stored)) > 1e-3))
+        return none;
+    if (grid.type == TIDLC_S8 || grid.type == TIDLC_U16) {
+        int zero = grid.zero[0] + (grid.type == TIDLC_S8 ? 128 : -32768);
+        grid.zero = POOL_COPY(q->pool, int, &zero, 1);
+        grid.type = grid.type == TIDLC_S8 ? TIDLC_U8 : TIDLC_S16;
+    }
+    return grid.type == TIDLC_U8 || grid.type == TIDLC_S16 ? grid : none;
+}
+
+/* By tensor id: the grid that is pinned on it or reaches it through moves. */
+static ir_quant *given_grids(const quantizer *q)
+{
+    const ir_graph *g = q->g;
+    ir_quant *given = POOL_NEW(q->pool, ir_quant, g->tensor_count);
+    for (int i = 0; i < g->tensor_count; i++)
+        if (g->tensors[i]->quant.pinned)
+            given[i] = g->tensors[i]->quant;
+    FOR_EACH_RESULT(g, t)
+    if (!t->quant.pinned && !stays_real(t))
+        given[t->id] = inherited_grid(q, given, t->producer);
+    return given;
+}
+
+/* Also finds the deep tensors. A pinned input alone does not make a model pre-quantized, since a
+ * port's pixels are pinned. */
+static bool is_prequantized(const quantizer *q, const ir_quant *given)
+{
+    bool found = false, complete = true, inner = false;
+    IR_FOR_EACH(q->g, n) {
+        bool after = false;
+        for (int i = 0; i < n->in_count; i++)
+            after |= q->plans[n->in[i]->id].deep;
+        for (int i = 0; i < n->out_count; i++)
+            q->plans[n->out[i]->id].deep = after || is_product(n);
+        if (is_product(n)) {
+            bool has_grid = given[n->in[0]->id].count;
+            found = true;
+            inner |= has_grid && after;
+            complete &= has_grid && given[n->in[1]->id].count;
+        }
+    }
+    return inner || (found && complete);
+}
+
+static void find_tails(quantizer *q)
+{
+    for (int i = 0; i < q->g->tensor_count; i++)
+        q->plans[i].tail = true;
+    IR_FOR_EACH_REVERSE(q->g, n) {
+        bool tail = !is_product(n);
+        for (int i = 0; i < n->out_count; i++)
+            tail &= q->plans[n->out[i]->id].tail;
+        for (int i = 0; i < n->in_count; i++)
+            q->plans[n->in[i]->id].tail &= tail;
+    }
+}
+
+bool plan_completes(const quantizer *q)
+{
+    return !q->settings.floating &&
+           (!q->prequantized || opt_int(q->options, OPT_preQuantizedModel, 0, 1) == 0);
+}
+
+static bool lacks_grid(const quantizer *q, const ir_tensor *operand)
+{
+    return plan_completes(q) && !ir_is_constant(operand) &&
+           q->plans[operand->id].role == STORE_REAL;
+}
+
+static ir_quant *assign_roles(quantizer *q)
+{
+    q->plans = POOL_NEW(q->pool, tensor_plan, q->g->tensor_count);
+    ir_quant *given = given_grids(q);
+    q->prequantized = is_prequantized(q, given);
+    find_tails(q);
+    for (int i = 0; i < q->g->tensor_count; i++)
+        q->plans[i].role = given[i].count ? STORE_GIVEN : STORE_REAL;
+    FOR_EACH_RESULT(q->g, t)
+    {
+        tensor_plan *plan = &q->plans[t->id];
+        /* TIDL's styles round the last product too. */
+        bool rounded = !plan->tail || (q->settings.style != STYLE_BEST && is_product(t->producer));
+        if (is_port_to_scale(t) || (!plan->role && rounded && plan_completes(q) && !stays_real(t)))
+            plan->role = STORE_CHOSEN;
+    }
+    return given;
+}
+
+bool plan_roles(quantizer *q)
+{
+    assign_roles(q);
+    bool open = plan_completes(q) && opt_count(q->options, OPT_outElementType);
+    FOR_EACH_RESULT(q->g, t)
+    {
+        open |= is_chosen(q, t);
+        for (int i = 0; i < operand_count(t->producer); i++)
+            open |= lacks_grid(q, t->producer->in[i]);
+    }
+    return open;
+}
+
+/* A copy of an operand that has to stay real, for the products that read it. */
+static void add_rounding(ir_graph *g, ir_node *first_reader, ir_tensor *x)
+{
+    g->cursor = first_reader;
+    g->origin = NULL;
+    ir_tensor *y = *ir_emit(g, &(ir_node){.op = OP_UNARY, .epilogue = ir_no_epilogue()}, &x, 1);
+    g->cursor = NULL;
+    y->integer = y->internal = false;
+    const char *name = x->name ? x->name : ir_node_name(first_reader);
+    ir_add_name(g, y->producer, pool_printf(g->pool, "%s/quantize", name));
+    IR_FOR_EACH_USE(x, u)
+        if (u->index < operand_count(u->node))
+            ir_set_input(g, u->node, u->index, y);
+}
+
+static void add_roundings(quantizer *q)
+{
+    int planned = q->g->tensor_count;
+    IR_FOR_EACH(q->g, n)
+        for (int i = 0; i < operand_count(n); i++)
+            if (n->in[i]->id < planned && lacks_grid(q, n->in[i]))
+                add_rounding(q->g, n, n->in[i]);
+}
+
+static bool shares_grid(const quantizer *q, const ir_node *n, int index)
+{
+    return plan_copies(n, index) && is_chosen(q, n->in[index]) && is_chosen(q, n->out[0]) &&
+           !n->in[index]->output_count && !n->out[0]->output_count;
+}
+
+bool plan_is_measured(const quantizer *q, const ir_tensor *t)
+{
+    bool read = t->output_count;
+    IR_FOR_EACH_USE(t, u)
+        read |= !shares_grid(q, u->node, u->index);
+    return read && is_chosen(q, t);
+}
+
+/* Matrix products need one grid for each operand, and a lone function is a table between two. A
+ * softmax compares its channels, so that they all matter alike. */
+static bool wants_one_grid(const ir_node *n)
+{
+    bool curve = n->epilogue.function != FN_IDENTITY && n->epilogue.function != FN_LEAKY;
+    return n->op == OP_MATMUL || n->op == OP_SOFTMAX || (n->op == OP_UNARY && curve);
+}
+
+static channel_sets *join_grids(const quantizer *q, bool split)
+{
+    channel_sets *sets = channels_new(q->pool, q->g, split);
+    FOR_EACH_RESULT(q->g, t)
+    {
+        const ir_node *n = t->producer;
+        for (int i = 0; i < n->in_count; i++) {
+            if (shares_grid(q, n, i))
+                channels_follow(sets, n, i);
+            if (wants_one_grid(n) && is_chosen(q, n->in[i]))
+                channels_merge(sets, n->in[i]);
+        }
+        if (t->output_count || wants_one_grid(n))
+            channels_merge(sets, t);
+    }
+    channels_finish(sets);
+    return sets;
+}
+
+void plan_storage(quantizer *q)
+{
+    assign_roles(q);
+    add_roundings(q);
+    const ir_quant *given = assign_roles(q);
+    FOR_EACH_RESULT(q->g, t)
+    {
+        const ir_quant *grid = &given[t->id];
+        if (grid->count && !t->quant.pinned) {
+            t->quant = ir_uniform_quant(q->g, grid->type, grid->scale[0], grid->zero[0]);
+            t->quant.pinned = true;
+        }
+    }
+    bounds_find(q);
+    q->groups = join_grids(q, false);
+    q->channels =
+        q->settings.per_channel || q->settings.equalizes ? join_grids(q, true) : q->groups;
+    q->grids = q->settings.per_channel ? q->channels : q->groups;
+    q->ranges = POOL_NEW(q->pool, range, q->grids->count);
+    q->wide = POOL_NEW(q->pool, bool, q->groups->count);
+    q->wide_weights = POOL_NEW(q->pool, bool, q->g->node_count);
+}

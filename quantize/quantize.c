@@ -1,0 +1,144 @@
+/* The order of the steps. */
+#include "base/file.h"
+#include "quantize/quantizer.h"
+
+#define MOST_JUDGES 8
+#define USUAL_RANGE_UPDATE 0.05 /* at run time, where a running mean would soon stop moving */
+
+static quantizer start(ir_graph *g, const options *o)
+{
+    return (quantizer){.pool = pool_new(g->pool),
+                       .ctx = g->ctx,
+                       .g = g,
+                       .options = o,
+                       .settings = settings_read(o),
+                       .notes = {.pool = g->pool}};
+}
+
+static bool has_params(const settings *s)
+{
+    return !s->floating && s->params_path && file_exists(s->params_path);
+}
+
+static bool calibrates(quantizer *q)
+{
+    const settings *s = &q->settings;
+    bool open = plan_roles(q);
+    bool required =
+        s->style == STYLE_PREQUANTIZED || opt_int(q->options, OPT_preQuantizedModel, 0, 0);
+    if (required && !q->prequantized && open)
+        opt_fail(q->options,
+                 s->style == STYLE_PREQUANTIZED ? OPT_quantizationStyle : OPT_preQuantizedModel,
+                 "the model brings no quantization of its own; remove the key to calibrate it");
+    return open && !s->floating && s->style != STYLE_SUPPLIED && !has_params(s) &&
+           plan_completes(q);
+}
+
+bool quantize_needs_frames(const ir_graph *g, const options *o)
+{
+    ir_graph view = *g;
+    quantizer q = start(&view, o);
+    bool needs = calibrates(&q);
+    pool_free(q.pool);
+    return needs;
+}
+
+static void round_weights(quantizer *q)
+{
+    IR_FOR_EACH(q->g, n)
+        if (n->op == OP_CONV)
+            weights_round(q, n, q->settings.steps & CLIP_WEIGHTS ? weights_limit(q, n) : 0);
+}
+
+static void expand_ranges(quantizer *q)
+{
+    float factor = (float)opt_real(q->options, OPT_quantRangeExpansionFactor, 0, 1);
+    for (int i = 0; i < q->grids->count; i++)
+        q->ranges[i] = (range){q->ranges[i].low * factor, q->ranges[i].high * factor};
+}
+
+/* Makes a whole fixed-point net, for the present widths. */
+static void finish(quantizer *q)
+{
+    if (q->extremes) {
+        extremes_apply(q);
+        expand_ranges(q);
+    }
+    grids_apply(q);
+    round_weights(q);
+    if (q->settings.search && KNOB("FIT", 1))
+        fit_weights(q);
+    if (q->settings.steps & CALIBRATE_BIAS)
+        tidl_calibrate_bias(q);
+}
+
+static void calibrate(quantizer *q)
+{
+    const settings *s = &q->settings;
+    int count = q->frames->count;
+    bool judges = s->search || s->target_db > 0;
+    q->fitted = count - (judges ? MIN((count + 1) / 5, MOST_JUDGES) : 0);
+    if (s->search) {
+        extremes_measure(q);
+        if (s->equalizes && KNOB("EQ", 1))
+            equalize(q);
+        extremes_apply(q);
+    } else {
+        tidl_ranges(q);
+    }
+    expand_ranges(q);
+    if (s->mixed)
+        precision_search(q, finish);
+    else
+        finish(q);
+}
+
+static void note_float_layers(quantizer *q)
+{
+    int count = 0;
+    const ir_node *first = NULL;
+    IR_FOR_EACH(q->g, n)
+        if (n->op == OP_CONV && !n->fixed && !count++)
+            first = n;
+    if (first)
+        text_printf(&q->notes,
+                    "the model leaves the input of %d convolution%s unquantized, first \"%s\", so "
+                    "%s in float; preQuantizedModel = 0 calibrates what is missing\n",
+                    count, count == 1 ? "" : "s", ir_node_name(first),
+                    count == 1 ? "it runs" : "they run");
+}
+
+quantize_report quantize_graph(ir_graph *g, const options *o, const frame_source *frames)
+{
+    quantizer q = start(g, o);
+    settings *s = &q.settings;
+    quantize_report report = {0};
+    q.frames = frames;
+    bool measures = calibrates(&q) && frames && frames->count > 0;
+    s->per_channel &= measures;
+    s->equalizes &= measures && !q.prequantized;
+    settings_warn(q.ctx, o, s);
+    plan_storage(&q);
+    precision_from_keys(&q);
+    if (measures) {
+        calibrate(&q);
+        report.params = s->params_path ? params_write(&q) : NULL;
+    } else if (has_params(s)) {
+        params_read(&q, file_read(q.pool, s->params_path, "quantization parameters"));
+    } else {
+        bounds_as_ranges(&q);
+        grids_apply(&q);
+        if (!s->floating)
+            round_weights(&q);
+    }
+    if (!s->floating)
+        note_float_layers(&q);
+    if (s->style == STYLE_MOVING && !s->floating && !q.prequantized) {
+        double update = opt_real(o, OPT_quantRangeUpdateFactor, 0, -1);
+        g->range_update = (float)(update < 0 ? USUAL_RANGE_UPDATE : update);
+    }
+    report.fitted = q.fitted;
+    report.notes = q.notes.chars;
+    pool_free(q.pool);
+    return report;
+}

@@ -1,0 +1,32 @@
+/* Least squares over the integers: the rounding of a block of weights. */
+#ifndef TIDLC_QUANTIZE_SOLVE_H
+#define TIDLC_QUANTIZE_SOLVE_H
+
+#include "base/pool.h"
+
+/* Of some rows of inputs X [rows, length] and of errors R [rows, outputs] that are to be removed.
+ * Matrix rows are padded with zeros to whole lanes. */
+typedef struct {
+    int rows;
+    float *gram;  /* X' X; the upper triangle is enough */
+    float *cross; /* X' R */
+} moments;
+
+/* The arrays are allocated by solver_new, for the caller to fill. */
+typedef struct {
+    int length, outputs;
+    float most; /* weights are whole numbers in [-most - 1, most] */
+    moments fitted;
+    moments judges; /* from other frames; there may be no rows */
+    float *weights; /* [length, outputs], real */
+    struct attempt *attempts;
+} solver;
+
+/* `length` may be lowered afterwards. */
+solver *solver_new(pool *p, int length, int outputs, float most);
+
+/* The change D [length, outputs] that makes the weights whole with the least |X D - R|, as far as
+ * the judges agree. It is valid until the next call. */
+const float *solver_run(context *ctx, solver *s);
+
+#endif
