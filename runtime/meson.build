@@ -3,7 +3,7 @@ lanes = files('lanes/elementwise.c', 'lanes/reduce.c', 'lanes/resize.c', 'lanes/
 runtime_sources = lanes + files('check.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'net.c',
   'status.c', 'validate.c', 'weights.c', 'reference/bytes.c', 'reference/conv.c',
   'reference/detection.c', 'reference/indexing.c', 'reference/move.c', 'reference/table.c')
-foreach name : ['frame.c', 'frame_resize.c', 'frame_colour.c']
+foreach name : ['frame.c', 'frame_geometry.c']
   if fs.exists(name)
     runtime_sources += files(name)
   endif

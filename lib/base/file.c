@@ -210,11 +210,17 @@ char *path_beside(pool *p, const char *path, const char *name)
     return pool_printf(p, "%.*s%s", name[0] == '/' ? 0 : (int)(path_name(path) - path), path, name);
 }
 
-char *path_from_text(pool *p, const char *written, const char *origin)
+char *path_with_slashes(pool *p, const char *written)
 {
     char *path = pool_printf(p, "%s", written);
     for (char *c = path; (c = strchr(c, '\\'));)
         *c = '/';
+    return path;
+}
+
+char *path_from_text(pool *p, const char *written, const char *origin)
+{
+    char *path = path_with_slashes(p, written);
     if (isalpha((unsigned char)path[0]) && !strncmp(path + 1, ":/", 2))
         ctx_fail(pool_context(p), TIDLC_ERROR_FILE,
                  "%s: \"%s\" is on a Windows drive; give its path on this system, such as "

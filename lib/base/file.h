@@ -48,6 +48,7 @@ void file_write(pool *p, const char *path, span bytes, const char *what);
 
 const char *path_name(const char *path);                    /* after the last slash */
 bool path_has_suffix(const char *path, const char *suffix); /* in any letter case */
+char *path_with_slashes(pool *p, const char *written);      /* for its backslashes */
 char *path_beside(pool *p, const char *path, const char *name);
 
 /* A path as a person wrote it, with slashes for backslashes. Fails for a Windows drive. */

@@ -28,9 +28,13 @@ typedef struct {
 
 /* In any letter case; OPT_COUNT if there is none. */
 option_key option_find(const char *name);
+option_key option_require(pool *p, const char *name); /* fails instead */
 
 /* The word for a value, or NULL. */
 const char *option_word(pool *p, option_key key, int value);
+
+/* "one of 0 (bgr), 1 (rgb)", for a key that takes numbers. */
+const char *option_allowed_values(pool *p, option_key key);
 
 /* Sets a key, or leaves it as it is and adds a line to `problems`. A path comes without quotes. */
 void options_assign(options *o, const char *key, const char *value, option_origin origin,

@@ -133,4 +133,4 @@ REFUSED(preProcType, NULL, "this TDA2 key became inDataNorm, inMean, inScale, in
 #undef BACK_END
 #undef INFERENCE
 #undef REFUSED
-// clang-format on
+    // clang-format on

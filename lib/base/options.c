@@ -136,6 +136,14 @@ static const char *unknown_key(pool *p, const char *typed)
                        nearest);
 }
 
+option_key option_require(pool *p, const char *name)
+{
+    option_key key = option_find(name);
+    if (key == OPT_COUNT)
+        ctx_fail(pool_context(p), TIDLC_ERROR_INVALID, "%s: %s", name, unknown_key(p, name));
+    return key;
+}
+
 /* "0,017", or "91,5 104,25": commas that do not only separate. */
 static bool has_decimal_comma(const char *value, const option_info *info)
 {
@@ -153,13 +161,15 @@ static bool has_decimal_comma(const char *value, const option_info *info)
     return tight && loose;
 }
 
-static const char *allowed_values(pool *p, option_key key)
+const char *option_allowed_values(pool *p, option_key key)
 {
     const option_info *info = &option_table[key];
     text t = {.pool = p};
+    if (info->high >= 1e30)
+        return info->low > 0 ? "a number above 0" : "a number";
     if (!info->words)
-        return info->low > 0 && info->high >= 1e30
-                   ? "a number above 0"
+        return info->high >= 1e9
+                   ? pool_printf(p, "a whole number from %g", info->low)
                    : pool_printf(p, "a %snumber from %.10g to %.10g",
                                  info->kind == KIND_INT ? "whole " : "", info->low, info->high);
     for (int value = (int)info->low; value <= info->high; value++) {
@@ -216,12 +226,12 @@ static const char *parse_value(pool *p, option_key key, const char *value, setti
                            "and blanks between the values",
                            value);
     if (!s->count || (info->arity == PER_NET && s->count > 1))
-        return pool_printf(p, "%d values; give %s", s->count, allowed_values(p, key));
+        return pool_printf(p, "%d values; give %s", s->count, option_allowed_values(p, key));
     s->numbers = POOL_NEW(p, double, s->count);
     for (int i = 0; i < s->count; i++)
         if (!parse_number(p, key, s->texts[i], &s->numbers[i]))
             return pool_printf(p, "\"%s\" is not allowed; give %s", s->texts[i],
-                               allowed_values(p, key));
+                               option_allowed_values(p, key));
     return NULL;
 }
 
@@ -313,4 +323,13 @@ const char *opt_path(const options *o, option_key key)
 {
     const char *path = opt_output_path(o, key), *config = o->settings[key].origin.file;
     return path && config ? path_resolve(o->pool, path, config) : path;
+}
+
+bool opt_names_file(const options *o, option_key key, const char *path)
+{
+    const char *written = opt_text(o, key, 0), *config = o->settings[key].origin.file;
+    if (written && config)
+        written = path_with_slashes(o->pool, written);
+    return written && (file_same(written, path) ||
+                       (config && file_same(path_beside(o->pool, config, written), path)));
 }

@@ -46,6 +46,9 @@ const char *opt_path(const options *o, option_key key);
 /* The same for a file that is written, or need not exist. */
 const char *opt_output_path(const options *o, option_key key);
 
+/* Whether a key's path may mean this existing file. It never fails. */
+bool opt_names_file(const options *o, option_key key, const char *path);
+
 /* Fails with "<file>:<line>: <key>: <message>", for a value that the model contradicts. */
 _Noreturn void opt_fail(const options *o, option_key key, const char *format, ...)
     PRINTF_LIKE(3, 4);

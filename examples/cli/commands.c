@@ -1,0 +1,97 @@
+/* The commands that are one call into the library. */
+#include "cli.h"
+
+#include <string.h>
+#include <strings.h>
+
+static bool is_model(const char *path)
+{
+    static const char *const suffixes[] = {".onnx",       ".tflite", ".lite", ".pb", ".prototxt",
+                                           ".caffemodel", ".pt",     ".pth",  ".h5", ".keras"};
+    const char *dot = strrchr(path, '.');
+    for (size_t i = 0; dot && i < sizeof suffixes / sizeof *suffixes; i++)
+        if (!strcasecmp(dot, suffixes[i]))
+            return true;
+    return false;
+}
+
+tidlc_status open_importer(const arguments *a, tidlc_importer **importer)
+{
+    tidlc_status status = tidlc_importer_create(importer);
+    tidlc_importer *imp = *importer;
+    tidlc_importer_set_callbacks(imp, console_log, console_progress, NULL);
+    if (!status && a->threads >= 0)
+        status = tidlc_importer_set_threads(imp, a->threads);
+    if (!status && a->subject)
+        status = is_model(a->subject) ? tidlc_importer_set_option(imp, "inputNetFile", a->subject)
+                                      : tidlc_importer_read_config(imp, a->subject);
+    for (int i = 0; !status && i < a->override_count; i++)
+        status = tidlc_importer_set_option(imp, a->overrides[i].key, a->overrides[i].value);
+    return status;
+}
+
+int finish_importer(tidlc_importer *importer, tidlc_status status, const char *result)
+{
+    int code = console_finish(status, importer ? tidlc_importer_message(importer) : "", result);
+    tidlc_importer_destroy(importer);
+    return code;
+}
+
+tidlc_status open_session(const arguments *a, int threads, tidlc_session **session)
+{
+    tidlc_status status = tidlc_session_create(session);
+    tidlc_session_set_callbacks(*session, console_log, console_progress, NULL);
+    return status ? status
+                  : tidlc_session_open(*session, a->subject, a->isa,
+                                       a->threads < 0 ? threads : a->threads);
+}
+
+int finish_session(tidlc_session *session, tidlc_status status, const char *result)
+{
+    int code = console_finish(status, session ? tidlc_session_message(session) : "", result);
+    tidlc_session_destroy(session);
+    return code;
+}
+
+int command_import(const arguments *a)
+{
+    tidlc_importer *importer;
+    const char *summary = NULL;
+    tidlc_status status = open_importer(a, &importer);
+    if (!status)
+        status = tidlc_importer_save(importer, a->force ? TIDLC_SAVE_FORCE : 0);
+    if (!status)
+        status = tidlc_importer_summary(importer, a->format, &summary);
+    return finish_importer(importer, status, summary);
+}
+
+int command_options(const arguments *a)
+{
+    tidlc_importer *importer;
+    const char *manual = NULL;
+    tidlc_status status = tidlc_importer_create(&importer);
+    if (!status)
+        status = tidlc_importer_describe_options(importer, a->subject, a->format, &manual);
+    return finish_importer(importer, status, manual);
+}
+
+int command_run(const arguments *a)
+{
+    tidlc_session *session;
+    const char *report = NULL;
+    tidlc_status status = open_session(a, 0, &session);
+    if (!status)
+        status = tidlc_session_run_files(session, a->inputs, a->input_count, a->output_dir,
+                                         a->format, &report);
+    return finish_session(session, status, report);
+}
+
+int command_dump(const arguments *a)
+{
+    tidlc_session *session;
+    const char *listing = NULL;
+    tidlc_status status = open_session(a, 1, &session);
+    if (!status)
+        status = tidlc_session_describe(session, a->format, &listing);
+    return finish_session(session, status, listing);
+}

@@ -1,0 +1,21 @@
+/* The preprocessing that the options ask for: in words, and whether it makes sense. */
+#ifndef TIDLC_ANALYZE_PLAUSIBLE_H
+#define TIDLC_ANALYZE_PLAUSIBLE_H
+
+#include "base/options.h"
+#include "ir/graph.h"
+
+typedef struct {
+    const char *name;
+    int channels;
+    bool image, normalizes_itself;
+} input_facts;
+
+/* Of the graph as it was translated. */
+input_facts *note_inputs(pool *p, const ir_graph *g);
+
+/* For each input, what the model gets from a stored x: "(x - 91.5) * 0.0142", or NULL when nothing
+ * is said. Warns where that is unlikely to be what was meant. The lists have been checked. */
+const char **review_normalization(pool *p, const input_facts *inputs, int count, const options *o);
+
+#endif

@@ -1,0 +1,133 @@
+/* The files that an import writes. */
+#include "api/importer.h"
+#include "base/file.h"
+#include "export/dump.h"
+#include "export/ports.h"
+
+#include <string.h>
+
+#define NET_MAGIC "TDLC" /* RT_MAGIC, as it lies in a file */
+
+typedef enum { NET, DESCRIPTOR, DESCRIPTOR_JSON, NET_LOG, LAYER_INFO, FILE_COUNT } file_kind;
+
+static const struct {
+    option_key key;
+    const char *suffix, *what;
+    const char *magic; /* how ours begin, for the files that may be another program's only copy */
+} kinds[FILE_COUNT] = {
+    [NET] = {OPT_outputNetFile, "", "net", NET_MAGIC},
+    [DESCRIPTOR] = {OPT_outputParamsFile, "1.bin", "descriptor", DESCRIPTOR_MAGIC},
+    [DESCRIPTOR_JSON] = {OPT_outputParamsFile, "1.json", "descriptor", DESCRIPTOR_JSON_MAGIC},
+    [NET_LOG] = {OPT_outputNetFile, "_netLog.txt", "layer table"},
+    [LAYER_INFO] = {OPT_outputNetFile, ".layer_info.txt", "layer list"},
+};
+
+/* NULL if it is not written. */
+static const char *destination(pool *p, const options *o, file_kind kind)
+{
+    const char *stem = opt_output_path(o, kinds[kind].key);
+    if (!stem && opt_count(o, OPT_inputNetFile) && kinds[kind].key == OPT_outputNetFile) {
+        const char *name = path_name(opt_output_path(o, OPT_inputNetFile)),
+                   *dot = strrchr(name, '.');
+        stem = pool_printf(p, "%.*s.tidlc", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
+    }
+    return stem ? pool_printf(p, "%s%s", stem, kinds[kind].suffix) : NULL;
+}
+
+static bool is_foreign(pool *p, const char *path, const char *magic)
+{
+    if (!magic || !file_exists(path) || file_is_folder(path))
+        return false;
+    const file *f = file_open(p, path, "earlier output");
+    char start[32] = {0};
+    file_read_at(f, 0, start, (size_t)MIN(f->size, sizeof start));
+    return f->size && strncmp(start, magic, strlen(magic));
+}
+
+static void check_destination(pool *p, const options *o, file_kind kind, const char *const *paths,
+                              bool force)
+{
+    static const option_key inputs[] = {OPT_inputNetFile, OPT_inputParamsFile, OPT_inData,
+                                        OPT_metaLayersNamesList};
+    const char *path = paths[kind];
+    for (int i = 0; i < COUNT_OF(inputs); i++)
+        if (opt_names_file(o, inputs[i], path))
+            opt_fail(o, kinds[kind].key, "%s is an input of this import; choose another path",
+                     path);
+    for (file_kind other = 0; other < kind; other++)
+        if (paths[other] && !strcmp(path, paths[other]))
+            opt_fail(o, kinds[kind].key, "%s is also the path of the %s; choose another", path,
+                     kinds[other].what);
+    file_stage(&(file_batch){.pool = p}, path, (span){0}, kinds[kind].what);
+    if (!force && is_foreign(p, path, kinds[kind].magic))
+        opt_fail(o, kinds[kind].key,
+                 "%s exists and tidlc did not write it; TI's tools cannot load the %s that would "
+                 "replace it. Choose another path, or replace it with --force",
+                 path, kinds[kind].what);
+}
+
+static span as_span(const char *chars)
+{
+    return (span){(const uint8_t *)chars, strlen(chars)};
+}
+
+static span contents(pool *p, const import_summary *s, file_kind kind)
+{
+    switch (kind) {
+    case LAYER_INFO: return as_span(dump_layer_info(p, s->net));
+    case NET_LOG: return as_span(dump_net_log(p, s->net));
+    case DESCRIPTOR_JSON: return as_span(descriptor_json(p, s->net));
+    case DESCRIPTOR: return descriptor_binary(p, s->net);
+    default: return s->bytes;
+    }
+}
+
+static void find_destinations(pool *p, const options *given, bool force, const char **paths)
+{
+    const options *o = options_copy(p, given);
+    options_check(o, p);
+    for (file_kind kind = 0; kind < FILE_COUNT; kind++)
+        paths[kind] = destination(p, o, kind);
+    pool *trial = pool_new(p);
+    for (file_kind kind = 0; kind < FILE_COUNT; kind++)
+        if (paths[kind])
+            check_destination(trial, o, kind, paths, force);
+    pool_free(trial);
+}
+
+static void save(tidlc_importer *imp, bool force)
+{
+    handle *h = &imp->h;
+    const char *paths[FILE_COUNT + 1] = {0};
+    if (!imp->current) {
+        find_destinations(h->scratch, imp->options, force, paths);
+        import_run(imp);
+        handle_begin(h);
+    }
+    find_destinations(h->scratch, imp->options, force, paths);
+    import_summary *s = &imp->result.summary;
+    file_batch batch = {.pool = h->scratch};
+    if (imp->result.quant_params) {
+        paths[FILE_COUNT] = opt_path(imp->result.options, OPT_quantParamsPrototxtFile);
+        file_stage(&batch, paths[FILE_COUNT], as_span(imp->result.quant_params), "ranges");
+    }
+    for (file_kind kind = 0; kind < FILE_COUNT; kind++)
+        if (paths[kind])
+            file_stage(&batch, paths[kind], contents(h->scratch, s, kind), kinds[kind].what);
+    file_commit(&batch);
+
+    s->written_count = 0;
+    for (int i = 0; i < COUNT_OF(paths); i++) {
+        const char *copy = paths[i] ? pool_printf(imp->result_pool, "%s", paths[i]) : NULL;
+        if (copy)
+            *POOL_PUSH(imp->result_pool, s->written, s->written_count) = copy;
+    }
+}
+
+tidlc_status tidlc_importer_save(tidlc_importer *importer, int flags)
+{
+    HANDLE_ENTER(importer);
+    handle_require(&importer->h, !(flags & ~TIDLC_SAVE_FORCE), "there is no such flag");
+    save(importer, flags & TIDLC_SAVE_FORCE);
+    return handle_leave(importer);
+}

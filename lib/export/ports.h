@@ -1,0 +1,26 @@
+/* A net's inputs and outputs: in words, as JSON, and as the I/O descriptor. */
+#ifndef TIDLC_EXPORT_PORTS_H
+#define TIDLC_EXPORT_PORTS_H
+
+#include "export/json.h"
+
+/* How the two forms of the descriptor begin. */
+#define DESCRIPTOR_MAGIC "TDLCIO\1"
+#define DESCRIPTOR_JSON_MAGIC "{\n\t\"tidlc_descriptor\""
+
+/* A name with its control characters replaced, so that it stays within a line. */
+char *printable(pool *p, const char *name);
+
+/* "data" [1, 3, 224, 224] NCHW, u8 BGR, and so on. `formula` may be NULL. */
+char *port_text(pool *p, const tidlc_port *port, int direction, const char *formula);
+
+/* Adds an object to an array. */
+json port_json(json array, const tidlc_port *port, int direction);
+
+/* Adds "inputs" and "outputs". */
+void ports_json(json root, const tidlc_net *net);
+
+span descriptor_binary(pool *p, const tidlc_net *net);
+char *descriptor_json(pool *p, const tidlc_net *net);
+
+#endif
