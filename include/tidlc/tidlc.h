@@ -52,7 +52,7 @@ TIDLC_API tidlc_status tidlc_importer_read_config(tidlc_importer *importer, cons
 
 /* The keys with their defaults and meanings: all of them if `key` is NULL. */
 TIDLC_API tidlc_status tidlc_importer_describe_options(tidlc_importer *importer, const char *key,
-                                                       int format, const char **text);
+                                                       int format, const char **answer);
 
 /* Sets inputNetFile, and checks the file as far as the options so far allow. */
 TIDLC_API tidlc_status tidlc_importer_load_model(tidlc_importer *importer, const char *path);
@@ -85,7 +85,7 @@ TIDLC_API tidlc_status tidlc_importer_save(tidlc_importer *importer, int flags);
 
 /* Of the last import: sizes, preprocessing and each output's error, as text or JSON. */
 TIDLC_API tidlc_status tidlc_importer_summary(tidlc_importer *importer, int format,
-                                              const char **text);
+                                              const char **answer);
 
 /* ---- The session: a net with its memory, buffers and threads ---- */
 
@@ -131,14 +131,14 @@ TIDLC_API tidlc_status tidlc_session_get_output(tidlc_session *session, int outp
                                                 size_t count);
 
 /* Runs every frame of such files, and writes float32 output_K.npy into the folder, which it makes.
- * `text` says what was written, as text or JSON. */
+ * `answer` says what was written, as text or JSON. */
 TIDLC_API tidlc_status tidlc_session_run_files(tidlc_session *session, const char *const *paths,
                                                int count, const char *folder, int format,
-                                               const char **text);
+                                               const char **answer);
 
 /* The net's inputs, outputs, memory and layers, as text or JSON. */
 TIDLC_API tidlc_status tidlc_session_describe(tidlc_session *session, int format,
-                                              const char **text);
+                                              const char **answer);
 
 #ifdef __cplusplus
 }

@@ -60,12 +60,12 @@ input_facts *note_inputs(pool *p, const ir_graph *g)
 
 static void review_channel(context *ctx, const char *name, double mean, double scale, bool *warned)
 {
-    double span = 255 * fabs(scale);
+    double width = 255 * fabs(scale);
     const char *doubt = NULL;
-    if (span < LEAST_SPAN)
+    if (width < LEAST_SPAN)
         doubt = "inScale is one over the standard deviation of 0..255 pixels: not over the "
                 "variance, and divided by 255 only once";
-    else if (span > MOST_SPAN || (span > MOST_SCALED_SPAN && span < LEAST_RAW_SPAN))
+    else if (width > MOST_SPAN || (width > MOST_SCALED_SPAN && width < LEAST_RAW_SPAN))
         doubt = "inScale is one over the standard deviation of 0..255 pixels: for a deviation s "
                 "of 0..1 pixels, give 1 / (255 * s)";
     else if (mean > 0 && mean < 1)

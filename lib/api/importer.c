@@ -89,18 +89,18 @@ tidlc_status tidlc_importer_read_config(tidlc_importer *importer, const char *pa
 }
 
 tidlc_status tidlc_importer_describe_options(tidlc_importer *importer, const char *key, int format,
-                                             const char **text)
+                                             const char **answer)
 {
     HANDLE_ENTER(importer);
     handle *h = &importer->h;
     bool markdown = format == TIDLC_FORMAT_MARKDOWN;
-    bool as_json = handle_wants_json(h, markdown ? TIDLC_FORMAT_TEXT : format, text);
+    bool as_json = handle_wants_json(h, markdown ? TIDLC_FORMAT_TEXT : format, answer);
     option_key first = key ? option_require(h->scratch, key) : 0, end = key ? first + 1 : OPT_COUNT;
     return handle_answer(h,
                          (markdown  ? manual_markdown
                           : as_json ? manual_json
                                     : manual_text)(h->scratch, first, end),
-                         text);
+                         answer);
 }
 
 tidlc_status tidlc_importer_load_model(tidlc_importer *importer, const char *path)
@@ -201,11 +201,11 @@ tidlc_status tidlc_importer_serialize(tidlc_importer *importer, const void **byt
     return handle_leave(importer);
 }
 
-tidlc_status tidlc_importer_summary(tidlc_importer *importer, int format, const char **text)
+tidlc_status tidlc_importer_summary(tidlc_importer *importer, int format, const char **answer)
 {
     HANDLE_ENTER(importer);
     handle *h = &importer->h;
-    bool as_json = handle_wants_json(h, format, text);
+    bool as_json = handle_wants_json(h, format, answer);
     return handle_answer(
-        h, (as_json ? summary_json : summary_text)(h->scratch, require_result(importer)), text);
+        h, (as_json ? summary_json : summary_text)(h->scratch, require_result(importer)), answer);
 }

@@ -86,15 +86,15 @@ static char *run_files(tidlc_session *s, dataset *d, const char *folder, bool as
 }
 
 tidlc_status tidlc_session_run_files(tidlc_session *session, const char *const *paths, int count,
-                                     const char *folder, int format, const char **text)
+                                     const char *folder, int format, const char **answer)
 {
     HANDLE_ENTER(session);
     handle *h = &session->h;
-    bool as_json = handle_wants_json(h, format, text);
+    bool as_json = handle_wants_json(h, format, answer);
     handle_require(h, folder && *folder, "no folder is named for the outputs");
     handle_require(h, count > 0 || !session_net(session)->counts[TIDLC_INPUT],
                    "no input file is named");
     return handle_answer(
         h, run_files(session, session_open_data(session, paths, count, INT_MAX), folder, as_json),
-        text);
+        answer);
 }

@@ -240,12 +240,12 @@ tidlc_status tidlc_session_get_output(tidlc_session *session, int output, float 
     return handle_leave(session);
 }
 
-tidlc_status tidlc_session_describe(tidlc_session *session, int format, const char **text)
+tidlc_status tidlc_session_describe(tidlc_session *session, int format, const char **answer)
 {
     HANDLE_ENTER(session);
     handle *h = &session->h;
-    bool as_json = handle_wants_json(h, format, text);
+    bool as_json = handle_wants_json(h, format, answer);
     const open_net *n = session_net(session);
     return handle_answer(
-        h, (as_json ? dump_json : dump_text)(h->scratch, n->exec->net, n->bytes.size), text);
+        h, (as_json ? dump_json : dump_text)(h->scratch, n->exec->net, n->bytes.size), answer);
 }

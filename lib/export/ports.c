@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <tidlc/frame.h>
 
 static const char *const resize_names[] = {"stretch", "crop", "letterbox"};
 static const char *const matrix_names[] = {"bt601", "bt709", "bt601-full", "bt709-full"};
