@@ -2,9 +2,7 @@
  */
 #include "frontends/driver.h"
 
-#ifdef HAVE_DETECTION
 #include "frontends/detection/describe.h"
-#endif
 
 #include <string.h>
 
@@ -196,17 +194,12 @@ void frontend_translate(ir_graph *g, const src_model *model, const options *o)
         copy->tensors = POOL_COPY(p, src_tensor, model->tensors, model->tensor_count);
         dialect->prepare(p, copy);
     }
-    translation *s = translation_new(g, copy, o);
-    selection outputs = select_outputs(s);
-#ifdef HAVE_DETECTION
     const detection_plan *detection = detection_read(p, o, copy);
-    if (detection) {
-        int count;
-        const char *const *heads = detection_wanted(detection, &count);
-        if (count)
-            outputs = select_names(s, heads, count, "the detection description");
-    }
-#endif
+    translation *s = translation_new(g, copy, o);
+    int head_count;
+    const char *const *heads = detection_wanted(detection, &head_count);
+    selection outputs = head_count ? select_names(s, heads, head_count, "the detection description")
+                                   : select_outputs(s);
     selection cuts = select_by_key(s, OPT_inDataNamesList, "inDataNamesList");
     for (int i = 0; i < cuts.count; i++)
         cuts.symbols[i]->input = true;
@@ -220,10 +213,7 @@ void frontend_translate(ir_graph *g, const src_model *model, const options *o)
     }
     ir_prune(g);
     find_layouts(s);
-#ifdef HAVE_DETECTION
-    if (detection)
-        detection_attach(g, detection);
-#endif
+    detection_attach(g, detection);
     pool_free(s->pool);
     pool_free(p);
 }

@@ -54,18 +54,12 @@ static const struct {
 const tr_dialect *dialect_of(context *ctx, int dialect)
 {
     static const tr_dialect *const dialects[COUNT_OF(formats)] = {
-#ifdef HAVE_CAFFE
         [DIALECT_CAFFE] = &caffe_dialect,
-#endif
-#ifdef HAVE_TENSORFLOW
         [DIALECT_TENSORFLOW] = &tensorflow_dialect,
-#endif
         [DIALECT_ONNX] = &onnx_dialect,
-#ifdef HAVE_TFLITE
         [DIALECT_TFLITE] = &tflite_dialect,
-#endif
     };
-    if (dialect < 0 || dialect >= COUNT_OF(dialects) || !dialects[dialect])
+    if (dialect < 0 || dialect >= COUNT_OF(dialects))
         ctx_fail(ctx, TIDLC_ERROR_INVALID,
                  "modelType cannot be %d; use 0 (Caffe), 1 (TensorFlow), 2 (ONNX) or 3 (TFLite)",
                  dialect);

@@ -1,13 +1,9 @@
 frontends_sources = files('constants.c', 'driver.c', 'einsum.c', 'formats.c', 'indexing.c',
   'nodes.c', 'operators.c', 'ports.c', 'schedule.c', 'translator.c')
-frontends_args = []
 foreach part : ['caffe', 'detection', 'onnx', 'tensorflow', 'tflite']
-  if import('fs').exists(part / 'meson.build')
-    subdir(part)
-    frontends_args += '-DHAVE_' + part.to_upper()
-  endif
+  subdir(part)
 endforeach
 
-frontends_lib = static_library('frontends', frontends_sources, c_args: strict + frontends_args,
+frontends_lib = static_library('frontends', frontends_sources, c_args: strict,
   dependencies: [ir_dep, wire_dep])
 frontends_dep = declare_dependency(link_with: frontends_lib, dependencies: [ir_dep, wire_dep])
