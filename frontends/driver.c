@@ -157,6 +157,7 @@ static void add_inputs(translation *s, selection inputs)
                      "%d input%s; give one value, or one for each input",
                      s->model->path, count, inputs.count, inputs.count == 1 ? "" : "s");
     }
+    s->input_count = inputs.count;
     for (int i = 0; i < inputs.count; i++) {
         symbol *y = inputs.symbols[i];
         int repeats;

@@ -30,8 +30,9 @@ typedef struct translation {
     const src_node **order; /* the needed nodes, inputs first */
     int order_count;
     tensor_notes *notes; /* by tensor id; see notes_of */
-    bool resized;        /* an input differs from the model's, so its other shapes are stale */
-    bool *attr_read;     /* of the node in hand */
+    int input_count;
+    bool resized;    /* an input differs from the model's, so its other shapes are stale */
+    bool *attr_read; /* of the node in hand */
 } translation;
 
 /* formats.c. Fails for a dialect that does not exist. */

@@ -63,6 +63,15 @@ ir_tensor *op_shape(ir_graph *g, const ir_tensor *x)
     return y;
 }
 
+ir_tensor *op_count(ir_graph *g, int64_t from, int count, int64_t step)
+{
+    int64_t *values;
+    ir_tensor *y = ir_new_ints(g, IR_SHAPE(count), &values);
+    for (int i = 0; i < count; i++)
+        values[i] = from + i * step;
+    return y;
+}
+
 static double one_value(ir_graph *g, const ir_tensor *x)
 {
     if (!ir_is_constant(x) || ir_elements(&x->shape) != 1)
@@ -76,20 +85,16 @@ ir_tensor *op_range(ir_graph *g, const ir_tensor *start, const ir_tensor *limit,
 {
     double from = one_value(g, start), to = one_value(g, limit), by = one_value(g, step);
     double count = ceil((to - from) / by);
-    if (!(count <= IR_MAX_INDEX) || !by || MAX(fabs(from), fabs(to)) > 0x1p53)
+    if (!(count <= IR_MAX_INDEX) || !by || fabs(by) > 0x1p53 || MAX(fabs(from), fabs(to)) > 0x1p53)
         ctx_fail(g->ctx, TIDLC_ERROR_INVALID, "the range from %g to %g by %g is too long", from, to,
                  by);
-    ir_shape s = IR_SHAPE((int)MAX(count, 0));
-    int64_t *ints = NULL;
-    float *reals = NULL;
-    ir_tensor *y =
-        start->integer && step->integer ? ir_new_ints(g, s, &ints) : ir_new_reals(g, s, &reals);
-    for (int i = 0; i < s.dim[0]; i++) {
-        if (ints)
-            ints[i] = (int64_t)(from + i * by);
-        else if (reals)
-            reals[i] = (float)(from + i * by);
-    }
+    int size = (int)MAX(count, 0);
+    if (start->integer && step->integer)
+        return op_count(g, (int64_t)from, size, (int64_t)by);
+    float *values;
+    ir_tensor *y = ir_new_reals(g, IR_SHAPE(size), &values);
+    for (int i = 0; i < size; i++)
+        values[i] = (float)(from + i * by);
     return y;
 }
 
@@ -126,11 +131,7 @@ static ir_tensor *positions(ir_graph *g, ir_shape s, int axis)
 {
     for (int k = 0; k < s.rank; k++)
         s.dim[k] = k == axis ? s.dim[k] : 1;
-    int64_t *values;
-    ir_tensor *y = ir_new_ints(g, s, &values);
-    for (int i = 0; i < s.dim[axis]; i++)
-        values[i] = i;
-    return y;
+    return ir_reshape(g, op_count(g, 0, s.dim[axis], 1), s);
 }
 
 static _Noreturn void misfit(ir_graph *g, const ir_tensor *x, const ir_tensor *indices)

@@ -68,7 +68,8 @@ ir_tensor *op_squeeze(ir_graph *g, ir_tensor *x, unsigned axes); /* 0: every axi
 ir_tensor *op_unsqueeze(ir_graph *g, ir_tensor *x, int axis);    /* an axis of the result */
 /* x[start:end:step] as in Python: bounds count from the end and are clamped. */
 ir_tensor *op_slice(ir_graph *g, ir_tensor *x, int axis, int64_t start, int64_t end, int64_t step);
-ir_tensor *op_shape(ir_graph *g, const ir_tensor *x); /* an integer constant */
+ir_tensor *op_shape(ir_graph *g, const ir_tensor *x);                    /* an integer constant */
+ir_tensor *op_count(ir_graph *g, int64_t from, int count, int64_t step); /* likewise */
 ir_tensor *op_range(ir_graph *g, const ir_tensor *start, const ir_tensor *limit,
                     const ir_tensor *step); /* of constants */
 

@@ -41,8 +41,14 @@ static bool apply_size_keys(translation *s, const char *name, ir_shape *shape, i
 {
     int wanted[SIZE_KEYS];
     double product = 1;
-    for (int key = 0; key < SIZE_KEYS; key++)
-        product *= wanted[key] = opt_int(s->options, size_keys[key], index, 0);
+    for (int key = 0; key < SIZE_KEYS; key++) {
+        /* One value for several inputs is meant for the images among them. */
+        bool shared = s->input_count > 1 && opt_count(s->options, size_keys[key]) == 1;
+        bool vector = shape->rank == 0 ||
+                      (shape->rank > 0 && shape->rank < 3 && shape->dim[shape->rank - 1] > 0);
+        product *= wanted[key] =
+            shared && vector ? 0 : opt_int(s->options, size_keys[key], index, 0);
+    }
     if (shape->rank < 0 && !product)
         ctx_fail(s->g->ctx, TIDLC_ERROR_INVALID,
                  "%s: input \"%s\" has no shape; set inWidth, inHeight and inNumChannels",

@@ -1,4 +1,4 @@
-/* ONNX's activations, arithmetic, reductions, normalizations and matrix products. */
+/* ONNX's activations, arithmetic, reductions and normalizations. */
 #include "frontends/onnx/operators.h"
 #include "frontends/onnx/reader.h"
 
@@ -299,29 +299,6 @@ static void lrn(translator *t)
                        tr_real(t, "alpha", 1e-4F) / (float)size, tr_real(t, "beta", 0.75F));
 }
 
-static ir_tensor *scaled(ir_graph *g, ir_tensor *x, float factor)
-{
-    return x && factor != 1 ? ir_binary(g, BINARY_MUL, x, ir_scalar(g, factor)) : x;
-}
-
-void onnx_gemm(translator *t)
-{
-    ir_graph *g = t->g;
-    ir_tensor *a = t->in[0], *b = t->in[1];
-    if (a->shape.rank != 2 || b->shape.rank != 2)
-        tr_refuse(t, "shapes %s and %s are not those of matrices",
-                  ir_shape_text(t->scratch, &a->shape), ir_shape_text(t->scratch, &b->shape));
-    a = tr_int(t, "transA", 0) ? ir_move_axis(g, a, 0, 1) : a;
-    b = tr_int(t, "transB", 0) ? b : ir_move_axis(g, b, 0, 1);
-    t->out[0] = ir_dense(g, a, scaled(g, b, tr_real(t, "alpha", 1)),
-                         scaled(g, tr_input(t, 2), tr_real(t, "beta", 1)));
-}
-
-void onnx_matmul(translator *t)
-{
-    t->out[0] = ir_matmul(t->g, t->in[0], t->in[1]);
-}
-
 const tr_operator onnx_arithmetic[] = {
     {"Abs", tr_unary, 1, FN_ABS},
     {"Acos", tr_unary, 1, FN_ACOS},
@@ -345,14 +322,12 @@ const tr_operator onnx_arithmetic[] = {
     {"Cosh", tr_unary, 1, FN_COSH},
     {"CumSum", cumulative_sum, 2},
     {"Div", binary, 2, BINARY_DIV},
-    {"Einsum", tr_einsum, 1},
     {"Elu", elu, 1},
     {"Equal", binary, 2, BINARY_EQUAL},
     {"Erf", tr_unary, 1, FN_ERF},
     {"Exp", tr_unary, 1, FN_EXP},
     {"Floor", tr_unary, 1, FN_FLOOR},
     {"Gelu", gelu, 1},
-    {"Gemm", onnx_gemm, 2, 0, "broadcast"},
     {"Greater", binary, 2, TR_GREATER},
     {"GreaterOrEqual", binary, 2, TR_GREATER_EQUAL},
     {"GroupNormalization", group_norm, 3, 0, "stash_type"},
@@ -368,7 +343,6 @@ const tr_operator onnx_arithmetic[] = {
     {"Log", tr_unary, 1, FN_LOG},
     {"LogSoftmax", softmax, 1, true},
     {"LpNormalization", lp_norm, 1},
-    {"MatMul", onnx_matmul, 2},
     {"Max", tr_binary, 1, BINARY_MAX},
     {"Mean", mean, 1, BINARY_ADD},
     {"MeanVarianceNormalization", mean_variance_norm, 1},

@@ -1,2 +1,2 @@
-frontends_sources += files('arithmetic.c', 'dialect.c', 'moves.c', 'quantized.c',
+frontends_sources += files('arithmetic.c', 'dialect.c', 'moves.c', 'products.c', 'quantized.c',
   'reader.c', 'sampling.c', 'tensors.c', 'windows.c')

@@ -234,24 +234,15 @@ static void move_blocks(translator *t)
     t->out[0] = ir_move_axis(t->g, y, -1, 1);
 }
 
-static ir_tensor *counting(ir_graph *g, int64_t from, int count)
-{
-    int64_t *values;
-    ir_tensor *y = ir_new_ints(g, IR_SHAPE(count), &values);
-    for (int i = 0; i < count; i++)
-        values[i] = from + i;
-    return y;
-}
-
 static void triangle(translator *t)
 {
     ir_graph *g = t->g;
     ir_tensor *x = t->in[0];
     int diagonal = 0, rows = x->shape.dim[ir_axis(g, -2, x->shape.rank)];
     tr_input_ints(t, 1, "diagonal", &diagonal, 1);
-    ir_tensor *edge = op_unsqueeze(g, counting(g, diagonal, rows), 1);
+    ir_tensor *edge = op_unsqueeze(g, op_count(g, diagonal, rows, 1), 1);
     ir_tensor *kept = op_binary(g, tr_int(t, "upper", 1) ? TR_GREATER_EQUAL : BINARY_LESS_EQUAL,
-                                counting(g, 0, ir_channels(x)), edge);
+                                op_count(g, 0, ir_channels(x), 1), edge);
     t->out[0] = ir_select(g, kept, x, ir_cast(g, ir_scalar(g, 0), x->integer));
 }
 
@@ -261,9 +252,9 @@ static void one_hot(translator *t)
     int depth = 0;
     tr_input_ints(t, 1, "depth", &depth, 1);
     ir_tensor *index = op_unsqueeze(g, ir_cast(g, t->in[0], true), -1);
-    ir_tensor *hit = ir_binary(g, BINARY_EQUAL, index, counting(g, 0, depth));
+    ir_tensor *hit = ir_binary(g, BINARY_EQUAL, index, op_count(g, 0, depth, 1));
     hit = ir_binary(g, BINARY_MAX, hit,
-                    ir_binary(g, BINARY_EQUAL, index, counting(g, -(int64_t)depth, depth)));
+                    ir_binary(g, BINARY_EQUAL, index, op_count(g, -(int64_t)depth, depth, 1)));
     ir_tensor *y =
         ir_select(g, hit, ir_slice(g, t->in[2], 0, 1, 1, 1), ir_slice(g, t->in[2], 0, 0, 1, 1));
     t->out[0] = ir_move_axis(g, y, -1, onnx_int(t, "axis", -1));

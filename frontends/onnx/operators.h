@@ -4,8 +4,8 @@
 
 #include "frontends/operators.h"
 
-extern const tr_operator onnx_arithmetic[], onnx_moves[], onnx_quantized[], onnx_sampling[],
-    onnx_windows[];
+extern const tr_operator onnx_arithmetic[], onnx_moves[], onnx_products[], onnx_quantized[],
+    onnx_sampling[], onnx_windows[];
 
 /* Integers that older operator sets give as an attribute, and newer ones as an input. Returns the
  * count; 0 when absent. */
@@ -15,9 +15,9 @@ float onnx_scalar(translator *t, int input, const char *role, float absent); /* 
 /* The listed axes of a tensor of this rank, not negative; or all of them. Returns the count. */
 int onnx_axes(translator *t, int input, int rank, int *axes);
 
-/* The window of a convolution or a pool over a channels-last image. `kernel` has its two sizes, or
- * is NULL if the attributes must. */
-ir_window onnx_window(translator *t, const ir_tensor *image, int spatial_axes, const int *kernel);
+/* The window of a convolution or a pool along spatial axis `first` and the next, where axis -1 has
+ * a window of 1. `weights` is NULL for a pool. */
+ir_window onnx_window(translator *t, int first, const ir_tensor *weights);
 
 /* Translations that the quantized operators reuse, on dequantized inputs. */
 void onnx_conv(translator *t);

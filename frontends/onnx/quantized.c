@@ -30,10 +30,8 @@ static ir_tensor *spread(translator *t, ir_tensor *values, const ir_tensor *x, i
     if (block < 1)
         return op_along(g, values, x, axis);
     int size = x->shape.dim[ir_axis(g, axis, x->shape.rank)];
-    int64_t *blocks;
-    ir_tensor *indices = ir_new_ints(g, IR_SHAPE(size), &blocks);
-    for (int i = 0; i < size; i++)
-        blocks[i] = i / block;
+    ir_tensor *indices =
+        ir_binary(g, BINARY_DIV, op_count(g, 0, size, 1), op_count(g, block, 1, 0));
     return ir_gather(g, values, indices, axis);
 }
 

@@ -189,7 +189,7 @@ static void deform_conv(translator *t)
         require_image(t, i);
     ir_tensor *image = ir_move_axis(g, t->in[0], 1, -1),
               *weights = ir_move_axis(g, t->in[1], 1, -1);
-    ir_window w = onnx_window(t, image, 2, &weights->shape.dim[1]);
+    ir_window w = onnx_window(t, 0, t->in[1]);
     const int *d = image->shape.dim, *out = t->in[2]->shape.dim;
     int parts = onnx_int(t, "offset_group", 1), taps = w.kernel[0] * w.kernel[1];
     if (parts < 1 || d[3] % parts || !d[3] || out[0] != d[0] || out[1] != 2LL * parts * taps)

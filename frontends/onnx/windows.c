@@ -1,5 +1,10 @@
-/* ONNX's convolutions and pools. A signal of one axis is an image of one row. */
+/* ONNX's convolutions and pools. A signal is an image of one row, and a volume is a batch of
+ * images with a second window along its depth. */
 #include "frontends/onnx/operators.h"
+
+#include <string.h>
+
+#define MAX_SPATIAL_AXES 3
 
 enum { PAD_GIVEN, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER };
 
@@ -10,16 +15,17 @@ static int padding_rule(translator *t)
                : PAD_GIVEN;
 }
 
-static int spatial_axes_of(translator *t)
+static int spatial_axes_of(translator *t, int most)
 {
     int count = t->in[0]->shape.rank - 2;
-    if (count != 1 && count != 2)
-        tr_refuse(t, "its input has the shape %s; only 1 or 2 spatial axes are supported",
-                  ir_shape_text(t->scratch, &t->in[0]->shape));
+    if (count < 1 || count > most)
+        tr_refuse(t, "its input has the shape %s; only 1 to %d spatial axes are supported",
+                  ir_shape_text(t->scratch, &t->in[0]->shape), most);
     return count;
 }
 
-/* For an image or weights: [A, B, (H), W] to [A, H, W, B]. */
+/* For an input or weights: from [A, B, spatial...] to [A, spatial..., B], with a height of 1 for a
+ * signal. */
 static ir_tensor *to_image(translator *t, ir_tensor *x)
 {
     if (x->shape.rank != t->in[0]->shape.rank)
@@ -35,42 +41,45 @@ static ir_tensor *from_image(translator *t, ir_tensor *y)
     return ir_move_axis(t->g, t->in[0]->shape.rank == 3 ? op_squeeze(t->g, y, 1U << 1) : y, -1, 1);
 }
 
-/* Reads a value for each spatial axis into the end of `pair`. Returns whether there were any. */
-static bool read_pair(translator *t, const char *name, int spatial_axes, int *pair)
+/* Reads an attribute with `sets` values for each spatial axis. Those of axes `first` and the next
+ * go into `pairs`, where such an axis exists. */
+static bool read_pairs(translator *t, const char *name, int first, int sets, int *const *pairs)
 {
-    int count = tr_ints(t, name, pair + 2 - spatial_axes, spatial_axes);
-    if (count && count != spatial_axes)
-        tr_refuse(t, "its attribute \"%s\" must have %d values", name, spatial_axes);
+    int axes = t->in[0]->shape.rank - 2, values[2 * MAX_SPATIAL_AXES];
+    int count = tr_ints(t, name, values, COUNT_OF(values));
+    if (count && count != sets * axes)
+        tr_refuse(t, "its attribute \"%s\" must have %d values", name, sets * axes);
+    for (int i = 0; count && i < 2 * sets; i++)
+        if (first + i % 2 >= 0)
+            pairs[i / 2][i % 2] = values[i / 2 * axes + first + i % 2];
     return count;
 }
 
-ir_window onnx_window(translator *t, const ir_tensor *image, int spatial_axes, const int *kernel)
+ir_window onnx_window(translator *t, int first, const ir_tensor *weights)
 {
     ir_window w = ir_unit_window();
-    bool given = read_pair(t, "kernel_shape", spatial_axes, w.kernel);
-    if (!kernel && !given)
+    bool given = read_pairs(t, "kernel_shape", first, 1, (int *[]){w.kernel});
+    if (!weights && !given)
         tr_refuse(t, "it has no kernel_shape");
-    for (int i = 0; kernel && i < 2; i++) {
-        if (given && w.kernel[i] != kernel[i])
-            tr_refuse(t, "its kernel_shape is %dx%d, and its weights are %dx%d", w.kernel[0],
-                      w.kernel[1], kernel[0], kernel[1]);
-        w.kernel[i] = kernel[i];
-    }
-    read_pair(t, "strides", spatial_axes, w.stride);
-    read_pair(t, "dilations", spatial_axes, w.dilation);
-    int pads[4] = {0}, count = tr_ints(t, "pads", pads, 4), rule = padding_rule(t);
-    if (count && count != 2 * spatial_axes)
-        tr_refuse(t, "its attribute \"pads\" must have %d values", 2 * spatial_axes);
-    for (int i = 0; rule == PAD_GIVEN && i < spatial_axes; i++) {
-        w.pad_before[2 - spatial_axes + i] = pads[i];
-        w.pad_after[2 - spatial_axes + i] = pads[spatial_axes + i];
-    }
-    for (int i = 0; i < 2; i++)
+    read_pairs(t, "strides", first, 1, (int *[]){w.stride});
+    read_pairs(t, "dilations", first, 1, (int *[]){w.dilation});
+    read_pairs(t, "pads", first, 2, (int *[]){w.pad_before, w.pad_after});
+    int rule = padding_rule(t), size[2] = {1, 1};
+    for (int i = first < 0; i < 2; i++) {
+        int stored = weights ? weights->shape.dim[2 + first + i] : w.kernel[i];
+        if (given && w.kernel[i] != stored)
+            tr_refuse(t, "its kernel_shape does not fit weights of shape %s",
+                      ir_shape_text(t->scratch, &weights->shape));
+        w.kernel[i] = stored;
+        size[i] = t->in[0]->shape.dim[2 + first + i];
         if (MIN(MIN(w.kernel[i], w.stride[i]), w.dilation[i]) < 1 ||
             MAX(MAX(w.kernel[i], w.stride[i]), w.dilation[i]) > IR_MAX_WINDOW)
             tr_refuse(t, "kernel sizes, strides and dilations must be from 1 to %d", IR_MAX_WINDOW);
+        if (rule == PAD_VALID)
+            w.pad_before[i] = w.pad_after[i] = 0;
+    }
     if (rule >= PAD_SAME_UPPER)
-        ir_pad_same(&w, image->shape.dim[1], image->shape.dim[2], rule == PAD_SAME_LOWER);
+        ir_pad_same(&w, size[0], size[1], rule == PAD_SAME_LOWER);
     return w;
 }
 
@@ -85,12 +94,49 @@ static int narrow_padding(int64_t amount)
     return (int)MAX(-2 * IR_MAX_WINDOW, MIN(amount, 2 * IR_MAX_WINDOW));
 }
 
+/* From [N, D, H, W, C] to [N * D, H, W, C], and back. */
+static ir_tensor *as_images(ir_graph *g, ir_tensor *x)
+{
+    const int *d = x->shape.dim;
+    return ir_reshape(g, x, IR_SHAPE(-1, d[2], d[3], d[4]));
+}
+
+static ir_tensor *as_volumes(translator *t, ir_tensor *y)
+{
+    const int *d = y->shape.dim;
+    return ir_reshape(t->g, y, IR_SHAPE(t->in[0]->shape.dim[0], -1, d[1], d[2], d[3]));
+}
+
+/* From [N, D, H, W, C] to images whose channels are each channel's taps along the depth. */
+static ir_tensor *unfold_depth(translator *t, ir_tensor *x)
+{
+    ir_graph *g = t->g;
+    ir_window w = onnx_window(t, -1, t->in[1]);
+    x = ir_pad(g, x, (ir_pad_attrs){PAD_CONSTANT, {0, w.pad_before[1]}, {0, w.pad_after[1]}});
+    if (x->shape.dim[1] < extent_of(&w, 1))
+        tr_refuse(t, "its window does not fit a depth of %d", x->shape.dim[1]);
+    int depth = (int)((x->shape.dim[1] - extent_of(&w, 1)) / w.stride[1]) + 1;
+    ir_tensor **taps = POOL_NEW(t->scratch, ir_tensor *, w.kernel[1]);
+    for (int k = 0; k < w.kernel[1]; k++)
+        taps[k] = op_unsqueeze(g, ir_slice(g, x, 1, k * w.dilation[1], depth, w.stride[1]), -1);
+    const int *d = x->shape.dim;
+    return ir_reshape(g, ir_concat(g, taps, w.kernel[1], -1),
+                      IR_SHAPE(d[0] * depth, d[2], d[3], -1));
+}
+
 void onnx_conv(translator *t)
 {
-    int axes = spatial_axes_of(t);
+    int axes = spatial_axes_of(t, MAX_SPATIAL_AXES);
     ir_tensor *x = to_image(t, t->in[0]), *weights = to_image(t, t->in[1]);
-    ir_conv_attrs a = {onnx_window(t, x, axes, &weights->shape.dim[1]), onnx_int(t, "group", 1)};
-    t->out[0] = from_image(t, ir_conv(t->g, x, weights, tr_input(t, 2), a));
+    if (axes == 3) {
+        const int *d = weights->shape.dim;
+        x = unfold_depth(t, x);
+        weights =
+            ir_reshape(t->g, ir_move_axis(t->g, weights, 1, -1), IR_SHAPE(d[0], d[2], d[3], -1));
+    }
+    ir_conv_attrs a = {onnx_window(t, axes - 2, t->in[1]), onnx_int(t, "group", 1)};
+    ir_tensor *y = ir_conv(t->g, x, weights, tr_input(t, 2), a);
+    t->out[0] = from_image(t, axes == 3 ? as_volumes(t, y) : y);
 }
 
 /* From [C, H, W, O / groups] to [O, H, W, C / groups]. */
@@ -106,12 +152,12 @@ static ir_tensor *swap_channels(translator *t, ir_tensor *weights, int groups)
 
 static void conv_transpose(translator *t)
 {
-    int axes = spatial_axes_of(t), groups = onnx_int(t, "group", 1), rule = padding_rule(t);
+    int axes = spatial_axes_of(t, 2), groups = onnx_int(t, "group", 1), rule = padding_rule(t);
     ir_tensor *x = to_image(t, t->in[0]),
               *weights = swap_channels(t, to_image(t, t->in[1]), groups);
-    ir_window w = onnx_window(t, x, axes, &weights->shape.dim[1]);
+    ir_window w = onnx_window(t, axes - 2, t->in[1]);
     int extra[2] = {0}, listed[4], count = tr_ints(t, "output_shape", listed, 4);
-    read_pair(t, "output_padding", axes, extra);
+    read_pairs(t, "output_padding", axes - 2, 1, (int *[]){extra});
     if (count && count != axes && count != axes + 2)
         tr_refuse(t, "its attribute \"output_shape\" must have %d values", axes);
     for (int i = 2 - axes; i < 2; i++) {
@@ -128,11 +174,10 @@ static void conv_transpose(translator *t)
         from_image(t, ir_deconv(t->g, x, weights, tr_input(t, 2), (ir_conv_attrs){w, groups}));
 }
 
-void onnx_pool(translator *t)
+/* Over spatial axis `first` and the next, which are the height and width of x. */
+static ir_pool_attrs pool_attrs(translator *t, const ir_tensor *x, int first)
 {
-    int axes = spatial_axes_of(t);
-    ir_tensor *x = to_image(t, t->in[0]);
-    ir_pool_attrs a = {onnx_window(t, x, axes, NULL), t->variant};
+    ir_pool_attrs a = {onnx_window(t, first, NULL), t->variant};
     ir_window *w = &a.window;
     bool counts = a.average && tr_int(t, "count_include_pad", 0), up = tr_int(t, "ceil_mode", 0);
     for (int i = 0; i < 2; i++) {
@@ -145,7 +190,88 @@ void onnx_pool(translator *t)
         if (up && start > room && start < end && room > -w->stride[i])
             w->pad_after[i] = narrow_padding(start + extent_of(w, i) - end);
     }
-    t->out[0] = from_image(t, ir_pool(t->g, x, a));
+    return a;
+}
+
+/* For each output pixel and tap, the input pixel that it reads. A tap in the padding repeats its
+ * nearest one, which leaves the first maximum where it is. */
+static ir_tensor *tap_pixels(ir_graph *g, const ir_window *w, const int *in, const int *out,
+                             bool column_major)
+{
+    int64_t *pixel;
+    ir_tensor *y = ir_new_ints(g, IR_SHAPE(out[0], out[1], w->kernel[0], w->kernel[1]), &pixel);
+    int taps = w->kernel[0] * w->kernel[1];
+    for (int i = 0; i < out[0] * out[1] * taps; i++) {
+        int place[] = {i / taps / out[1], i / taps % out[1]};
+        int tap[] = {i % taps / w->kernel[1], i % w->kernel[1]}, at[2];
+        for (int k = 0; k < 2; k++) {
+            int start = place[k] * w->stride[k] - w->pad_before[k], step = w->dilation[k];
+            int first = start < 0 ? (step - 1 - start) / step : 0,
+                last = (in[k] - 1 - start) / step;
+            at[k] = start + MAX(first, MIN(tap[k], last)) * step;
+        }
+        pixel[i] = column_major ? (int64_t)at[1] * in[0] + at[0] : (int64_t)at[0] * in[1] + at[1];
+    }
+    return ir_reshape(g, y, IR_SHAPE(-1, taps));
+}
+
+/* Where the maxima of a pool over `image` lie in the flattened input. */
+static ir_tensor *maxima(translator *t, const ir_window *w, const ir_tensor *image,
+                         const ir_tensor *pooled)
+{
+    ir_graph *g = t->g;
+    const int *in = &image->shape.dim[1], *out = &pooled->shape.dim[1];
+    int total = (int)ir_elements(&image->shape), area = in[0] * in[1];
+    if (total > IR_MAX_INDEX)
+        tr_refuse(t, "indices reach at most %d elements, and its input has %d", IR_MAX_INDEX,
+                  total);
+    ir_tensor *taps = tap_pixels(g, w, in, out, false);
+    ir_tensor *y = ir_gather(g, ir_reshape(g, t->in[0], IR_SHAPE(-1, area)), taps, 1);
+    y = ir_reduce(g, REDUCE_ARG_MAX, y, 1U << 2, false);
+    y = ir_binary(g, BINARY_ADD, y, op_count(g, 0, out[0] * out[1], ir_channels(taps)));
+    taps = tap_pixels(g, w, in, out, tr_int(t, "storage_order", 0));
+    y = ir_gather(g, ir_reshape(g, taps, IR_SHAPE(-1)), y, 0);
+    y = ir_binary(g, BINARY_ADD, y, op_unsqueeze(g, op_count(g, 0, total / area, area), 1));
+    return ir_reshape(g, y, t->out[0]->shape);
+}
+
+void onnx_pool(translator *t)
+{
+    ir_graph *g = t->g;
+    int axes = spatial_axes_of(t, MAX_SPATIAL_AXES);
+    ir_tensor *x = to_image(t, t->in[0]);
+    x = axes == 3 ? as_images(g, x) : x;
+    ir_pool_attrs a = pool_attrs(t, x, axes - 2);
+    ir_tensor *y = ir_pool(g, x, a);
+    if (axes == 3) {
+        ir_shape s = as_volumes(t, y)->shape;
+        y = ir_reshape(g, y, IR_SHAPE(s.dim[0], 1, s.dim[1], -1));
+        s.dim[1] = -1;
+        y = ir_reshape(g, ir_pool(g, y, pool_attrs(t, y, -1)), s);
+    }
+    t->out[0] = from_image(t, y);
+    if (!a.average && axes < 3 && tr_needed(t, 1))
+        t->out[1] = maxima(t, &a.window, x, y);
+}
+
+static void max_unpool(translator *t)
+{
+    ir_graph *g = t->g;
+    int axes = spatial_axes_of(t, 2), listed[IR_MAX_RANK];
+    ir_window w = onnx_window(t, axes - 2, NULL);
+    ir_shape s = t->in[0]->shape;
+    for (int i = 2 - axes; i < 2; i++) {
+        int *size = &s.dim[axes + i];
+        int64_t spread =
+            (*size - 1LL) * w.stride[i] + w.kernel[i] - w.pad_before[i] - w.pad_after[i];
+        *size = (int)MAX(-2, MIN(spread, IR_MAX_ELEMENTS));
+    }
+    /* The indices count in the tensor that was pooled, whose shape this is. */
+    if (tr_input_ints(t, 2, "output shape", listed, s.rank) == s.rank)
+        memcpy(s.dim, listed, (size_t)s.rank * sizeof *listed);
+    ir_tensor *zeros = ir_reshape(g, ir_expand(g, ir_scalar(g, 0), s), IR_SHAPE(-1));
+    ir_tensor *at = ir_reshape(g, t->in[1], IR_SHAPE(-1));
+    t->out[0] = ir_reshape(g, op_scatter_elements(g, zeros, at, t->in[0], 0, -1), s);
 }
 
 void onnx_global_pool(translator *t)
@@ -160,7 +286,7 @@ const tr_operator onnx_windows[] = {
     {"ConvTranspose", conv_transpose, 2},
     {"GlobalAveragePool", onnx_global_pool, 1, REDUCE_MEAN},
     {"GlobalMaxPool", onnx_global_pool, 1, REDUCE_MAX},
-    {"MaxPool", onnx_pool, 1, false,
-     "storage_order"}, /* that orders the indices, which we refuse */
+    {"MaxPool", onnx_pool, 1, false, "storage_order"}, /* which matters only to the indices */
+    {"MaxUnpool", max_unpool, 2},
     {NULL},
 };

@@ -92,17 +92,17 @@ class Draw:
     def _divisor(self, size):
         return self._pick(*[d for d in range(1, size + 1) if size % d == 0])
 
-    def _window(self, s, dilated=True):
+    def _window(self, s):
         axes = len(s) - 2
         kernel = self._ints(1, 4, axes)
         window = {"kernel_shape": kernel, "strides": self._ints(1, 3, axes)}
         if self._int(0, 2) == 0:
             return window | {"auto_pad": self._pick("SAME_UPPER", "SAME_LOWER", "VALID")}
         pads = [self._int(0, k - 1) for k in kernel * 2]
-        return window | {"pads": pads, "dilations": self._ints(1, 1 + dilated, axes)}
+        return window | {"pads": pads, "dilations": self._ints(1, 2, axes)}
 
     def conv(self, x, s):
-        if len(s) in (3, 4):
+        if len(s) in (3, 4, 5):
             window, groups = self._window(s), self._pick(1, 1, s[1], self._divisor(s[1]))
             shape = (groups * self._int(1, 12 // groups + 1), s[1] // groups)
             weights = self._reals(*shape, *window["kernel_shape"])
@@ -121,7 +121,7 @@ class Draw:
             return self.g.ConvTranspose(x, weights, bias, group=groups, **window)
 
     def pool(self, x, s):
-        if len(s) in (3, 4) and min(s[2:]) >= 7:
+        if len(s) in (3, 4, 5) and min(s[2:]) >= 7:
             window = self._window(s)
             if "pads" in window:
                 window["ceil_mode"] = self._int(0, 1)
@@ -340,6 +340,16 @@ class Draw:
         values, at = self.g.TopK(x, count, axis=axis, largest=largest, outputs=2)
         return self.g.Add(values, self.g.GatherElements(self.g.Neg(self.g.Abs(x)), at, axis=axis))
 
+    def unpool(self, x, s):
+        if len(s) in (3, 4) and min(s[2:]) >= 7:
+            window = self._window(s)
+            if "pads" in window:
+                order = self._int(0, 1)
+                y, at = self.g.MaxPool(self.g.Round(x), storage_order=order, outputs=2, **window)
+                return self.g.Add(y, self.g.Cast(at, to=onnx.TensorProto.FLOAT))
+            tiles = {"kernel_shape": window["strides"], "strides": window["strides"]}
+            return self.g.MaxUnpool(*self.g.MaxPool(x, outputs=2, **tiles), s, **tiles)
+
     def masks(self, x, s):
         if len(s) > 1 and self._int(0, 1):
             return self.g.Trilu(x, self._int(-2, 2), upper=self._int(0, 1))
@@ -356,7 +366,7 @@ def random_model(seed, operators, length, frames=1):
     rng = np.random.default_rng(seed)
     while True:
         rank = rng.choice([1, 2, 3, 4, 4, 4, 4, 4, 5, 6])
-        shape = [int(rng.integers(1, 3)), *rng.integers(2, 14 if rank < 5 else 5, rank).tolist()]
+        shape = [int(rng.integers(1, 3)), *rng.integers(2, {5: 10, 6: 5}.get(rank, 14), rank).tolist()]
         shape = shape[:rank] if rank > 1 else shape[1:]
         x = rng.standard_normal((frames * shape[0], *shape[1:])).astype(np.float32)
         g = Graph(x=shape)

@@ -1,0 +1,95 @@
+/* ONNX's matrix products. */
+#include "frontends/onnx/operators.h"
+
+#include <float.h>
+#include <math.h>
+
+static ir_tensor *scaled(ir_graph *g, ir_tensor *x, float factor)
+{
+    return x && factor != 1 ? ir_binary(g, BINARY_MUL, x, ir_scalar(g, factor)) : x;
+}
+
+void onnx_gemm(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *a = t->in[0], *b = t->in[1];
+    if (a->shape.rank != 2 || b->shape.rank != 2)
+        tr_refuse(t, "shapes %s and %s are not those of matrices",
+                  ir_shape_text(t->scratch, &a->shape), ir_shape_text(t->scratch, &b->shape));
+    a = tr_int(t, "transA", 0) ? ir_move_axis(g, a, 0, 1) : a;
+    b = tr_int(t, "transB", 0) ? b : ir_move_axis(g, b, 0, 1);
+    t->out[0] = ir_dense(g, a, scaled(g, b, tr_real(t, "alpha", 1)),
+                         scaled(g, tr_input(t, 2), tr_real(t, "beta", 1)));
+}
+
+void onnx_matmul(translator *t)
+{
+    t->out[0] = ir_matmul(t->g, t->in[0], t->in[1]);
+}
+
+/* As [batch, heads, length, size], from that or from [batch, length, heads * size]. */
+static ir_tensor *by_head(translator *t, int input, const char *count_name)
+{
+    ir_tensor *x = t->in[input];
+    int heads = MAX(onnx_int(t, count_name, 1), 1);
+    if (x->shape.rank != 3 && x->shape.rank != 4)
+        tr_refuse(t, "input %d must have 3 or 4 axes", input);
+    if (x->shape.rank == 4)
+        return x;
+    x = ir_reshape(t->g, x, IR_SHAPE(x->shape.dim[0], x->shape.dim[1], heads, -1));
+    return ir_move_axis(t->g, x, 2, 1);
+}
+
+/* Each head of x, repeated for the query heads that share it. */
+static ir_tensor *share_heads(ir_graph *g, ir_tensor *x, int heads)
+{
+    ir_shape s = x->shape;
+    if (s.dim[1] == heads)
+        return x;
+    x = ir_tile(g, x, 2, heads / MAX(s.dim[1], 1));
+    s.dim[1] = heads;
+    return ir_reshape(g, x, s);
+}
+
+static ir_tensor *masked(ir_graph *g, ir_tensor *scores, ir_tensor *mask)
+{
+    if (mask->integer)
+        mask = ir_select(g, mask, ir_scalar(g, 0), ir_scalar(g, -FLT_MAX));
+    return ir_binary(g, BINARY_ADD, scores, mask);
+}
+
+static void attention(translator *t)
+{
+    ir_graph *g = t->g;
+    for (int i = 4; i < t->in_count; i++)
+        if (t->in[i])
+            tr_refuse(t, "a cache of keys and values is not supported");
+    if (tr_real(t, "softcap", 0) != 0)
+        tr_refuse(t, "softcap is not supported");
+    ir_tensor *q = by_head(t, 0, "q_num_heads");
+    ir_tensor *k = share_heads(g, by_head(t, 1, "kv_num_heads"), q->shape.dim[1]);
+    ir_tensor *v = share_heads(g, by_head(t, 2, "kv_num_heads"), q->shape.dim[1]);
+    q = scaled(g, q, tr_real(t, "scale", 1 / sqrtf((float)ir_channels(q))));
+    ir_tensor *y = ir_matmul(g, q, ir_move_axis(g, k, 2, 3));
+    int first = g->tensor_count, keys = ir_channels(y);
+    if (tr_input(t, 3) && ir_channels(t->in[3]) != keys)
+        tr_refuse(t, "its mask must have a column for each of %d keys", keys);
+    y = tr_input(t, 3) ? masked(g, y, t->in[3]) : y;
+    if (tr_int(t, "is_causal", 0))
+        y = masked(g, y,
+                   ir_binary(g, BINARY_LESS_EQUAL, op_count(g, 0, keys, 1),
+                             op_unsqueeze(g, op_count(g, 0, y->shape.dim[2], 1), 1)));
+    y = ir_matmul(g, ir_seal(g, first, ir_softmax(g, y, -1, false)), v);
+    const int *d = y->shape.dim;
+    t->out[0] = t->in[0]->shape.rank == 4
+                    ? y
+                    : ir_reshape(g, ir_move_axis(g, y, 1, 2), IR_SHAPE(d[0], d[2], -1));
+}
+
+const tr_operator onnx_products[] = {
+    {"Attention", attention, 3, 0, "qk_matmul_output_mode softmax_precision"},
+    {"Einsum", tr_einsum, 1},
+    {"Gemm", onnx_gemm, 2, 0, "broadcast"},
+    {"MatMul", onnx_matmul, 2},
+    {NULL},
+};
