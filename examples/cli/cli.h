@@ -18,7 +18,7 @@ typedef struct {
     int format;
     int threads; /* -1 if not given */
     bool force, layers;
-    const char *isa, *output_dir;
+    const char *isa, *output_dir, *model;
     double seconds;
     const char **inputs;
     int input_count;
@@ -30,6 +30,7 @@ typedef struct {
 int command_import(const arguments *a);
 int command_options(const arguments *a);
 int command_run(const arguments *a);
+int command_eval(const arguments *a);
 int command_dump(const arguments *a);
 int command_bench(const arguments *a);
 

@@ -25,6 +25,11 @@ static const command commands[] = {
     {"bench", command_bench,
      "NET [--layers] [--input FILE] [--seconds S] [--threads N] [--isa NAME] [--json]",
      "Times inference with the input in place, on one thread unless told otherwise."},
+    {"eval", command_eval,
+     "NET --input LIST [--model CONFIG|MODEL] [--KEY VALUE...] [--threads N] [--json]",
+     "Top-1 and top-5, or mean IoU, on a labelled list; with --model, beside those in float.\n"
+     "    --postProcDataId picks the output, --labelOffset shifts labels, other keys are the "
+     "model's."},
     {"dump", command_dump, "NET [--json]", "Lists the inputs, outputs, memory and layers."},
     {"options", command_options, "[KEY] [--json] [--markdown]",
      "Lists the keys, with their defaults and meanings."},
@@ -81,6 +86,8 @@ static bool set_own_option(arguments *a, const char *name, const char *value)
         a->layers = true;
     else if (!strcmp(name, "isa"))
         a->isa = value;
+    else if (!strcmp(name, "model"))
+        a->model = value;
     else if (!strcmp(name, "output-dir"))
         a->output_dir = value;
     else if (!strcmp(name, "input"))

@@ -136,6 +136,13 @@ TIDLC_API tidlc_status tidlc_session_run_files(tidlc_session *session, const cha
                                                int count, const char *folder, int format,
                                                const char **answer);
 
+/* Accuracy of one output on a list whose lines end in a class number (top-1 and top-5) or in the
+ * path of a mask (mean IoU), as text or JSON. `label_offset` is added to each label. `float_net` is
+ * NULL, or the bytes of the same model imported at 32 bits, whose figures are put beside them. */
+TIDLC_API tidlc_status tidlc_session_evaluate(tidlc_session *session, const char *list, int output,
+                                              int label_offset, const void *float_net,
+                                              size_t float_size, int format, const char **answer);
+
 /* The net's inputs, outputs, memory and layers, as text or JSON. */
 TIDLC_API tidlc_status tidlc_session_describe(tidlc_session *session, int format,
                                               const char **answer);

@@ -245,6 +245,7 @@ import im = {.imp = imp, .pool = pool_new(p), .o = r.options };
     ctx->workers = workers_new(im.pool, imp->threads);
 
     ir_graph *g = im.g = r.graph = translate(imp, p, im.o);
+    import_check_post_processing(g, im.o);
     bool calibrates = quantize_needs_frames(g, im.o);
     if (calibrates)
         open_data(&im);

@@ -42,4 +42,9 @@ void import_run(tidlc_importer *imp);
 /* The data that inData and its keys name. */
 dataset *import_open_data(pool *p, const options *o, int input_count);
 
+/* evaluate.c: postProcType. The check takes the translated graph; the rest takes the result, and
+ * adds to its summary. */
+void import_check_post_processing(const ir_graph *g, const options *o);
+void import_post_process(tidlc_importer *imp, const char *net_path);
+
 #endif

@@ -105,6 +105,7 @@ static void save(tidlc_importer *imp, bool force)
         handle_begin(h);
     }
     find_destinations(h->scratch, imp->options, force, paths);
+    import_post_process(imp, paths[NET]);
     import_summary *s = &imp->result.summary;
     file_batch batch = {.pool = h->scratch};
     if (imp->result.quant_params) {

@@ -76,6 +76,8 @@ OPTION(topK, KIND_INT, PER_NET, 1, 1e6, "the description's", "Boxes of a class t
 OPTION(keepTopK, KIND_INT, PER_NET, 1, 1e6, "the description's", "Rows of the output")
 OPTION(postProcType, KIND_INT, PER_NET, 0, 3, "0", "After the import, on inData: top-1 and top-5, boxes drawn, or class colours blended", "disabled classification detection segmentation")
 OPTION(postProcDataId, KIND_INT, PER_NET, 0, SIZE_LIMIT, "0", "The output to post-process")
+OPTION(labelOffset, KIND_INT, PER_NET, -1e6, 1e6, "0", "Is added to a label to give its class: 1 if the model has a background class first and the labels lack it")
+OPTION(outData, KIND_PATH, PER_NET, 0, 0, "outputNetFile", "Start of the paths of postProcType's pictures and lists of boxes")
 
 /* Accepted with a note: they change no result. */
 #define UNUSED(key, why, ...) OPTION(key, KIND_UNUSED, .meaning = why, __VA_ARGS__)
@@ -106,7 +108,7 @@ BACK_END(reserved) BACK_END(singleCoreLayersNames) BACK_END(softmax16BitScaleUpd
 BACK_END(spatialSplitLayersNames) BACK_END(use16BitForTopK)
 UNUSED(layersGroupId, "chose a TDA2 core for each layer; to import a part, set inDataNamesList and outDataNamesList", )
 UNUSED(conv2dKernelType, "chose TDA2's sparse or dense kernels; kernels are now chosen for you", )
-INFERENCE(outData) INFERENCE(traceDumpBaseName) INFERENCE(totNumClasses) INFERENCE(writeBinsAsHeader)
+INFERENCE(traceDumpBaseName) INFERENCE(totNumClasses) INFERENCE(writeBinsAsHeader)
 
 /* Refused, but for one harmless value if they have one. */
 #define REFUSED(key, harmless, remedy) OPTION(key, KIND_REFUSED, .unset = harmless, .meaning = remedy)

@@ -1,4 +1,5 @@
 cjson = dependency('libcjson').as_system()
-export_lib = static_library('export', files('dump.c', 'json.c', 'manual.c', 'ports.c', 'summary.c'),
+export_lib = static_library('export',
+  files('dump.c', 'evaluation.c', 'json.c', 'manual.c', 'ports.c', 'summary.c'),
   c_args: strict, dependencies: [analyze_dep, cjson])
 export_dep = declare_dependency(link_with: export_lib, dependencies: [analyze_dep, cjson])

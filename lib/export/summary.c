@@ -1,6 +1,7 @@
 #include "export/summary.h"
 
 #include "export/dump.h"
+#include "export/evaluation.h"
 #include "export/ports.h"
 
 #include <math.h>
@@ -69,6 +70,8 @@ char *summary_text(pool *p, const import_summary *s)
                                                      : "");
     if (s->notes && *s->notes)
         text_printf(&t, "%s%s", s->notes, s->notes[strlen(s->notes) - 1] == '\n' ? "" : "\n");
+    if (s->evaluated)
+        text_printf(&t, "%s", evaluation_text(p, s->evaluated, s->evaluated_float));
     for (int i = 0; i < s->written_count; i++)
         text_printf(&t, "%s%s%s", i ? ", " : "Wrote ", s->written[i],
                     i == s->written_count - 1 ? "\n" : "");
@@ -97,6 +100,8 @@ char *summary_json(pool *p, const import_summary *s)
     json_text(root, "measured_on", bases[s->basis]);
     json_number(root, "measured_frames", s->measured_frames);
     json_text(root, "notes", s->notes);
+    if (s->evaluated)
+        evaluation_json(json_object(root, "evaluation"), s->evaluated, s->evaluated_float);
     array = json_array(root, "files");
     for (int i = 0; i < s->written_count; i++)
         json_text(array, NULL, s->written[i]);

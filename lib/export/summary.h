@@ -2,6 +2,7 @@
 #ifndef TIDLC_EXPORT_SUMMARY_H
 #define TIDLC_EXPORT_SUMMARY_H
 
+#include "analyze/evaluate.h"
 #include "analyze/verify.h"
 
 typedef enum {
@@ -20,6 +21,7 @@ typedef struct {
     const char *notes;    /* the quantizer's, or NULL */
     const char **written; /* paths */
     int written_count;
+    const evaluation *evaluated, *evaluated_float; /* by postProcType, or NULL */
 } import_summary;
 
 char *summary_text(pool *p, const import_summary *s);

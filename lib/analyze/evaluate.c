@@ -1,0 +1,297 @@
+#include "analyze/evaluate.h"
+
+#include "analyze/draw.h"
+#include "analyze/verify.h"
+#include "base/file.h"
+#include "data/values.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define TOP 5
+#define LISTED_ITEMS 10
+#define UNLABELLED_PIXEL 255
+
+typedef struct {
+    task task;
+    pool *pool; /* of the item in hand */
+    const tidlc_port *input, *output;
+    int item;
+    item_origin origin;
+    const float **values; /* the item's, by output */
+    int count;            /* of those that are evaluated */
+
+    evaluation result;
+    text predictions;
+    int shifted_hits; /* top-1 with a label offset of one more */
+    double true_pixels[MAP_CLASSES], found_pixels[MAP_CLASSES], right_pixels[MAP_CLASSES];
+} evaluator;
+
+#define FAIL_AT_LINE(e, format, ...)                                                               \
+    ctx_fail(pool_context((e)->pool), TIDLC_ERROR_INVALID, "%s:%d: " format, (e)->origin.list,     \
+             (e)->origin.line, __VA_ARGS__)
+
+static bool read_number(const char *label, long *number)
+{
+    char *end;
+    *number = strtol(label, &end, 10);
+    return end != label && !*end;
+}
+
+static void list_best(evaluator *e)
+{
+    const float *scores = e->values[e->task.output];
+    text_printf(&e->predictions, "%s:",
+                e->origin.path ? path_name(e->origin.path)
+                               : pool_printf(e->pool, "frame %d", e->item));
+    bool *listed = POOL_NEW(e->pool, bool, e->count);
+    for (int place = 0; place < MIN(TOP, e->count); place++) {
+        int best = -1;
+        for (int k = 0; k < e->count; k++)
+            best = !listed[k] && (best < 0 || scores[k] > scores[best]) ? k : best;
+        listed[best] = true;
+        text_printf(&e->predictions, "%s %d (%.3g)", place ? "," : "", best - e->task.label_offset,
+                    scores[best]);
+    }
+    text_printf(&e->predictions, "\n");
+}
+
+static void classify(evaluator *e)
+{
+    if (!e->origin.label) {
+        if (e->item < LISTED_ITEMS)
+            list_best(e);
+        return;
+    }
+    long label, classes = e->count > 1 ? e->count : IR_MAX_INDEX, offset = e->task.label_offset;
+    if (!read_number(e->origin.label, &label) || label < -offset || label >= classes - offset)
+        FAIL_AT_LINE(e, "the label \"%s\" is not a class of output \"%s\", which has %d values",
+                     e->origin.label, e->output->name, e->count);
+    const float *scores = e->values[e->task.output];
+    int index = (int)(label + offset), rank = class_rank(scores, e->count, index);
+    e->result.labelled++;
+    e->result.top1 += rank == 0;
+    e->result.top5 += rank < TOP;
+    e->shifted_hits += e->count > 1 && class_rank(scores, e->count, index + 1) == 0;
+}
+
+/* The colours of a PNG whose pixels are indices; none for any other file. */
+static span palette_of(span png)
+{
+    const size_t signature = 8, colour_type = 25;
+    if (png.size <= colour_type || memcmp(png.data, "\x89PNG", 4) != 0 ||
+        png.data[colour_type] != 3)
+        return (span){0};
+    for (uint64_t at = signature; at + 8 <= png.size;) {
+        const uint8_t *chunk = png.data + at;
+        size_t length = (size_t)chunk[0] << 24 | chunk[1] << 16 | chunk[2] << 8 | chunk[3];
+        if (!memcmp(chunk + 4, "PLTE", 4))
+            return (span){chunk + 8, MIN(length, png.size - (size_t)at - 8)};
+        at += (uint64_t)length + 12;
+    }
+    return (span){0};
+}
+
+/* The index in the palette, or without one the grey level; -1 for any other colour. */
+static int mask_class(const uint8_t *rgb, span palette)
+{
+    for (size_t k = 0; k + 3 <= palette.size && k / 3 < MAP_CLASSES; k += 3)
+        if (!memcmp(rgb, palette.data + k, 3))
+            return (int)(k / 3);
+    return rgb[0] == rgb[1] && rgb[1] == rgb[2] ? rgb[0] : -1;
+}
+
+/* At the mask's own size, where the net saw it. */
+static void compare_mask(evaluator *e, const class_map *map)
+{
+    const char *path = path_resolve(e->pool, e->origin.label, e->origin.list);
+    span palette = palette_of(file_read(e->pool, path, "mask"));
+    image mask = image_read(e->pool, path, 3);
+    placement where = placement_of(e->pool, e->input, mask.width, mask.height);
+    const uint8_t *rgb = mask.pixels;
+    for (int y = 0, label = 0; y < mask.height; y++) {
+        for (int x = 0; x < mask.width; x++, rgb += 3) {
+            label = x && !memcmp(rgb, rgb - 3, 3) ? label : mask_class(rgb, palette);
+            int found = class_at(map, &where, x, y), truth = label + e->task.label_offset;
+            if (label == UNLABELLED_PIXEL || found < 0)
+                continue;
+            if (label < 0 || truth < 0 || truth >= (map->classes ? map->classes : MAP_CLASSES))
+                FAIL_AT_LINE(e,
+                             "pixel (%d, %d) of %s is no class of output \"%s\"; a mask holds "
+                             "classes as grey levels or palette indices, and %d for none",
+                             x, y, path, e->output->name, UNLABELLED_PIXEL);
+            e->true_pixels[truth]++;
+            e->found_pixels[found]++;
+            e->right_pixels[found] += found == truth;
+        }
+    }
+    e->result.labelled++;
+}
+
+static void write_result(evaluator *e, const char *suffix, span bytes)
+{
+    file_write(e->pool,
+               pool_printf(e->pool, "%s_%s_%06d.%s", e->task.pictures, path_name(e->origin.path),
+                           e->item, suffix),
+               bytes, "result");
+    e->result.pictures = e->task.pictures;
+}
+
+static bool draws(const evaluator *e)
+{
+    return e->task.pictures && e->origin.path && image_has_suffix(e->origin.path);
+}
+
+static void segment(evaluator *e)
+{
+    class_map map = class_map_of(e->pool, e->output, e->values[e->task.output]);
+    long number;
+    if (e->origin.label && !read_number(e->origin.label, &number))
+        compare_mask(e, &map);
+    if (!draws(e))
+        return;
+    image im = image_read(e->pool, e->origin.path, 3);
+    placement where = placement_of(e->pool, e->input, im.width, im.height);
+    draw_classes(&im, &map, &where);
+    write_result(e, "png", image_encode_png(e->pool, &im));
+}
+
+static void detect(evaluator *e)
+{
+    box *boxes;
+    int count = boxes_of(e->pool, e->task.graph, e->task.output, e->values, &boxes);
+    if (count < 0)
+        ctx_fail(pool_context(e->pool), TIDLC_ERROR_INVALID,
+                 "postProcType 2 needs the boxes, labels and scores all among the outputs");
+    e->result.boxes += count;
+    if (!draws(e))
+        return;
+    image im = image_read(e->pool, e->origin.path, 3);
+    text lines = {e->pool};
+    for (int i = 0; i < count; i++) {
+        float *c = boxes[i].corners;
+        tidlc_frame_map_points(e->input, im.width, im.height, 1, c, 2);
+        text_printf(&lines, "%d %.4f %.1f %.1f %.1f %.1f\n", boxes[i].label, boxes[i].score, c[0],
+                    c[1], c[2], c[3]);
+    }
+    while (count--)
+        if (boxes[count].score >= e->task.least_drawn)
+            draw_box(&im, &boxes[count]);
+    write_result(e, "txt", (span){(const uint8_t *)lines.chars, lines.length});
+    write_result(e, "png", image_encode_png(e->pool, &im));
+}
+
+/* Settles the kind of task, and fails unless the output suits it. */
+static void check_task(evaluator *e, context *ctx, const dataset *data)
+{
+    for (int item = 0; !e->task.kind && item < dataset_items(data); item++) {
+        item_origin origin = dataset_origin(data, item);
+        if (!origin.label)
+            ctx_fail(ctx, TIDLC_ERROR_INVALID,
+                     "%s: item %d has no label; give a list whose lines end in a class number or "
+                     "the path of a mask",
+                     origin.list ? origin.list : "the input", item + 1);
+    }
+    long number;
+    if (!e->task.kind)
+        e->task.kind =
+            read_number(dataset_origin(data, 0).label, &number) ? TASK_CLASSES : TASK_PIXELS;
+    int long_axes = 0;
+    for (int k = 1; k < e->output->rank; k++)
+        long_axes += e->output->dims[k] > 1;
+    if (e->task.kind == TASK_CLASSES && long_axes > 1)
+        ctx_fail(
+            ctx, TIDLC_ERROR_INVALID,
+            "output \"%s\" is not one score for each class, so it has no top-1; choose another "
+            "output, or give masks as labels",
+            e->output->name);
+    if (e->task.kind == TASK_PIXELS && !class_map_shape(e->output).width)
+        ctx_fail(ctx, TIDLC_ERROR_INVALID,
+                 "output \"%s\" is not an image of at most %d classes; choose another output",
+                 e->output->name, MAP_CLASSES);
+}
+
+static void conclude(evaluator *e, context *ctx)
+{
+    evaluation *r = &e->result;
+    if (e->shifted_hits > 2 * r->top1 + 2)
+        ctx_log(ctx, LOG_WARNING,
+                "%d of %d labels are one below the best class; if the model has a background "
+                "class first, set labelOffset to %d",
+                e->shifted_hits, r->labelled, e->task.label_offset + 1);
+    r->top1 /= MAX(r->labelled, 1);
+    r->top5 /= MAX(r->labelled, 1);
+    double classes = 0, pixels = 0;
+    for (int k = 0; k < MAP_CLASSES; k++) {
+        double either = e->true_pixels[k] + e->found_pixels[k] - e->right_pixels[k];
+        classes += either > 0;
+        pixels += e->true_pixels[k];
+        r->mean_iou += e->right_pixels[k] / MAX(either, 1);
+        r->pixel_accuracy += e->right_pixels[k];
+    }
+    r->mean_iou /= MAX(classes, 1);
+    r->pixel_accuracy /= MAX(pixels, 1);
+    r->kind = e->task.kind;
+    r->predictions = e->predictions.chars;
+}
+
+static void **new_buffers(pool *p, const tidlc_port *ports, int count)
+{
+    void **buffers = POOL_NEW(p, void *, count);
+    for (int i = 0; i < count; i++)
+        buffers[i] = pool_alloc(p, ports[i].bytes, 1);
+    return buffers;
+}
+
+evaluation evaluate(pool *p, span net, dataset *data, const task *t)
+{
+    context *ctx = pool_context(p);
+    exec *runner = exec_open(p, net, NULL, ctx->workers);
+    int outputs = tidlc_net_port_count(runner->net, TIDLC_OUTPUT);
+    if (t->output < 0 || t->output >= outputs)
+        ctx_fail(ctx, TIDLC_ERROR_INVALID, "there is no output %d; the net has 0 to %d", t->output,
+                 outputs - 1);
+    const tidlc_port *in = net_ports(p, runner->net, TIDLC_INPUT),
+                     *out = net_ports(p, runner->net, TIDLC_OUTPUT);
+    dataset_bind(data, in);
+    size_t batch = (size_t)dataset_batch(data);
+    evaluator *e = POOL_NEW(p, evaluator, 1);
+    *e = (evaluator){*t,
+                     .input = in,
+                     .output = out + t->output,
+                     .values = POOL_NEW(p, const float *, outputs),
+                     .count = (int)(port_elements(out + t->output) / batch),
+                     .result.items = dataset_items(data),
+                     .predictions = {p}};
+    if (batch > 1 && e->output->dims[0] != (int)batch)
+        ctx_fail(ctx, TIDLC_ERROR_INVALID, "output \"%s\" has no result for each item of the batch",
+                 e->output->name);
+    check_task(e, ctx, data);
+
+    void **inputs = new_buffers(p, in, tidlc_net_port_count(runner->net, TIDLC_INPUT));
+    void **stored = new_buffers(p, out, outputs);
+    for (; e->item < e->result.items; e->item++) {
+        size_t place = (size_t)e->item % batch;
+        if (!place) {
+            ctx_progress(ctx, "evaluating", (double)e->item / e->result.items);
+            dataset_read(data, e->item / (int)batch, inputs);
+            exec_run(runner, (const void *const *)inputs, stored, 1);
+        }
+        e->pool = pool_new(p);
+        for (int i = 0; i < outputs; i++) {
+            size_t count = port_elements(out + i) / batch;
+            float *values = POOL_NEW(e->pool, float, count);
+            values_load(out + i,
+                        (uint8_t *)stored[i] + place * count * tidlc_type_size(out[i].type), count,
+                        values);
+            e->values[i] = values;
+        }
+        e->origin = dataset_origin(data, e->item);
+        (e->task.kind == TASK_CLASSES ? classify
+         : e->task.kind == TASK_BOXES ? detect
+                                      : segment)(e);
+        pool_free(e->pool);
+    }
+    conclude(e, ctx);
+    return e->result;
+}
