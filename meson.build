@@ -18,7 +18,5 @@ threads = dependency('threads')
 foreach folder : ['runtime', 'lib/base', 'lib/wire', 'lib/data', 'lib/ir', 'frontends',
     'lib/compile', 'lib/exec', 'lib/passes', 'quantize', 'lib/analyze', 'lib/export', 'lib/api',
     'examples', 'test']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
+  subdir(folder)
 endforeach

@@ -92,11 +92,13 @@ tidlc_status tidlc_frame_map_points(const tidlc_port *port, int width, int heigh
 {
     rt_frame_geometry g;
     tidlc_status status = rt_frame_place(port, width, height, &g);
+    if (status != TIDLC_OK)
+        return status;
     if (count < 0 || (count && !xy))
         return TIDLC_ERROR_CALL;
-    for (; status == TIDLC_OK && count--; xy += 2) {
+    for (; count--; xy += 2) {
         xy[0] = map_back(&g.x, xy[0], fractions);
         xy[1] = map_back(&g.y, xy[1], fractions);
     }
-    return status;
+    return TIDLC_OK;
 }

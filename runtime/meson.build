@@ -3,11 +3,7 @@ lanes = files('lanes/elementwise.c', 'lanes/reduce.c', 'lanes/resize.c', 'lanes/
 runtime_sources = lanes + files('check.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'net.c',
   'status.c', 'validate.c', 'weights.c', 'reference/bytes.c', 'reference/conv.c',
   'reference/detection.c', 'reference/indexing.c', 'reference/move.c', 'reference/table.c')
-foreach name : ['frame.c', 'frame_geometry.c']
-  if fs.exists(name)
-    runtime_sources += files(name)
-  endif
-endforeach
+runtime_sources += files('frame.c', 'frame_geometry.c')
 
 runtime_lib = static_library('runtime', runtime_sources, c_args: strict,
   include_directories: includes, override_options: 'c_std=c89')

@@ -1,11 +1,5 @@
-if not (is_variable('passes_dep') and is_variable('quantize_dep'))
-  subdir_done()
-endif
-
-api_sources = files('handle.c', 'import.c', 'importer.c', 'run_files.c', 'save.c', 'session.c')
-if fs.exists('evaluate.c')
-  api_sources += files('evaluate.c')
-endif
+api_sources = files('evaluate.c', 'handle.c', 'import.c', 'importer.c', 'run_files.c', 'save.c',
+  'session.c')
 api_needs = [export_dep, frontends_dep, passes_dep, quantize_dep]
 api_lib = static_library('api', api_sources, dependencies: api_needs,
   c_args: [strict, '-DTIDLC_VERSION="@0@"'.format(meson.project_version())])

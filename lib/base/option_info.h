@@ -37,7 +37,7 @@ const char *option_word(pool *p, option_key key, int value);
 const char *option_allowed_values(pool *p, option_key key);
 
 /* Sets a key, or leaves it as it is and adds a line to `problems`. A path comes without quotes. */
-void options_assign(options *o, const char *key, const char *value, option_origin origin,
+void options_assign(options *o, const char *name, const char *value, option_origin origin,
                     text *problems);
 
 /* Adds "<file>:<line>: <key>: <message>" to `problems`. */

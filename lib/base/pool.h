@@ -24,13 +24,13 @@ void pool_defer(pool *p, void (*release)(void *), void *object);
 /* Zeroed. Blocks of 256 bytes or more are aligned to 64. */
 void *pool_alloc(pool *p, size_t count, size_t size);
 void *pool_copy(pool *p, const void *data, size_t count, size_t size);
-void pool_release(const void *block); /* frees one block early; takes NULL */
+void pool_release(const void *payload); /* frees one block early; takes NULL */
 #define POOL_NEW(p, type, count) ((type *)pool_alloc(p, (size_t)(count), sizeof(type)))
 #define POOL_COPY(p, type, data, count) ((type *)pool_copy(p, data, (size_t)(count), sizeof(type)))
 
-/* Returns `block` (which may be NULL) with room for `count` items, growing geometrically. It keeps
+/* Returns the block (which may be NULL) with room for `count` items, growing geometrically. It keeps
  * its contents, and new room is zero. */
-void *pool_grow(pool *p, void *block, size_t count, size_t size);
+void *pool_grow(pool *p, void *payload, size_t count, size_t size);
 
 /* Appends a zeroed item to a growing array and yields its address. Earlier addresses go stale. */
 #define POOL_PUSH(p, array, count)                                                                 \

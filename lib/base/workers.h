@@ -12,7 +12,7 @@ workers *workers_new(pool *p, int count);
 int workers_count(const workers *w); /* 1 for NULL */
 
 /* A tidlc_parallel_fn: calls task(job, i) for each i in [0, count), where count is at most
- * workers_count. `w` may be NULL. Tasks may not fail, use a pool or call this again. */
-void workers_run(void *w, tidlc_task_fn *task, void *job, int count);
+ * workers_count. The pool may be NULL. Tasks may not fail, allocate or call this again. */
+void workers_run(void *arg, tidlc_task_fn *task, void *job, int count);
 
 #endif

@@ -4,22 +4,15 @@ if not nanopb.found()
 endif
 nanopb_generator = find_program('nanopb_generator.py', 'nanopb_generator')
 
-wire_sources = []
+wire_sources = files('flatbuffers.c', 'flexbuffers.c', 'protobuf.c', 'textformat.c')
 wire_headers = []
 foreach schema : ['caffe', 'onnx', 'tensorflow']
-  if import('fs').exists(schema + '.proto')
-    generated = custom_target(schema + '.pb', input: schema + '.proto',
-      output: [schema + '.pb.c', schema + '.pb.h'],
-      command: [nanopb_generator, '--quiet', '-I', meson.current_source_dir(), '-D', '@OUTDIR@',
-        schema + '.proto'])
-    wire_sources += generated[0]
-    wire_headers += generated[1]
-  endif
-endforeach
-foreach source : ['flatbuffers.c', 'flexbuffers.c', 'protobuf.c', 'textformat.c']
-  if import('fs').exists(source)
-    wire_sources += files(source)
-  endif
+  generated = custom_target(schema + '.pb', input: schema + '.proto',
+    output: [schema + '.pb.c', schema + '.pb.h'],
+    command: [nanopb_generator, '--quiet', '-I', meson.current_source_dir(), '-D', '@OUTDIR@',
+      schema + '.proto'])
+  wire_sources += generated[0]
+  wire_headers += generated[1]
 endforeach
 
 wire_lib = static_library('wire', wire_sources, wire_headers, c_args: strict,

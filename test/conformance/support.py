@@ -5,6 +5,7 @@ TIDLC names the program (default: build/examples/tidlc), and TIDLC_CORPUS the co
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -103,4 +104,12 @@ def save_model(path, nodes, inputs, outputs, constants=None, opset=17):
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
     Path(path).write_bytes(model.SerializeToString())
+    return path
+
+
+def need_tool(name):
+    """The path of a program from the `ci` lines of .ci/packages.txt. CI fails where others skip."""
+    path = shutil.which(name)
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
     return path
