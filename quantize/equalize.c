@@ -216,8 +216,11 @@ void equalize(quantizer *q)
     FOR_EACH_RESULT(g, t)
     for (int c = 0; c < ir_channels(t); c++)
         q->factors[channel_set(q->channels, t, c)] = e.factors[channel_set(e.sets, t, c)];
-    IR_FOR_EACH(g, n)
+    IR_FOR_EACH(g, n) {
         if (n->op == OP_CONV || n->op == OP_NORMALIZE)
             rescale(&e, n);
+        ir_quant out = factors_of(&e, n->out[0]);
+        n->out[0]->factors = POOL_COPY(g->pool, float, out.scale, out.count);
+    }
     pool_free(e.pool);
 }

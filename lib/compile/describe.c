@@ -56,12 +56,18 @@ static void *pass_array(stream *s, const void *array, int *count, size_t size, s
     return s->in.data ? pool_alloc(s->out.pool, (size_t)*count, size) : (void *)(uintptr_t)array;
 }
 
-static const void *pass_words(stream *s, const void *array, int *count)
+/* Records that consist of words. */
+static const void *pass_records(stream *s, const void *array, int *count, size_t size)
 {
-    uint32_t *words = pass_array(s, array, count, 4, 4);
-    for (int i = 0; i < *count; i++)
+    uint32_t *words = pass_array(s, array, count, size, size);
+    for (size_t i = 0; i < (size_t)*count * size / 4; i++)
         pass_word(s, &words[i]);
     return words;
+}
+
+static const void *pass_words(stream *s, const void *array, int *count)
+{
+    return pass_records(s, array, count, 4);
 }
 
 static void pass_layer(stream *s, net_layer *l)
@@ -74,9 +80,9 @@ static void pass_layer(stream *s, net_layer *l)
         pass_name(s, &names[i]);
     l->names = names;
     uint32_t macs[] = {(uint32_t)l->macs, (uint32_t)(l->macs >> 32)};
-    void *words[] = {&l->first_layer, &l->layer_count, &l->input_bits,
-                     &l->output_bits, &l->weight_bits, macs,
-                     macs + 1};
+    void *words[] = {
+        &l->first_layer, &l->layer_count, &l->input_bits, &l->output_bits,  &l->weight_bits, macs,
+        macs + 1,        &l->output_type, &l->planar,     &l->place.buffer, &l->place.offset};
     for (int i = 0; i < COUNT_OF(words); i++)
         pass_word(s, words[i]);
     l->macs = (int64_t)((uint64_t)macs[1] << 32 | macs[0]);
@@ -87,6 +93,9 @@ static void pass_layer(stream *s, net_layer *l)
         for (int k = 0; k < shape->rank; k++)
             pass_word(s, &shape->dim[k]);
     }
+    for (int k = 0; k < l->output_shape.rank; k++)
+        pass_word(s, &l->place.stride[k]);
+    l->factors = pass_words(s, l->factors, &l->factor_count);
     int zero_count = l->scale_count;
     l->inputs = pass_words(s, l->inputs, &l->input_count);
     l->output_scales = pass_words(s, l->output_scales, &l->scale_count);
@@ -99,6 +108,8 @@ static void pass_description(stream *s, net_description *d)
     d->layers = pass_array(s, d->layers, &d->layer_count, sizeof *d->layers, 50);
     for (int i = 0; i < d->layer_count; i++)
         pass_layer(s, &d->layers[i]);
+    d->writes = pass_records(s, d->writes, &d->write_count, sizeof *d->writes);
+    d->buffers = pass_records(s, d->buffers, &d->buffer_count, sizeof *d->buffers);
 }
 
 static int bits_of(const compiler *c, const ir_tensor *t)
@@ -122,7 +133,16 @@ static net_layer describe_node(compiler *c, const ir_node *n, const int *data_id
                    .output_scales = q.scale,
                    .output_zeros = q.zero,
                    .scale_count = q.count,
-                   .macs = ir_macs(n)};
+                   .macs = ir_macs(n),
+                   .output_type = q.type,
+                   .factors = n->out[0]->factors};
+    for (int k = 0; l.factors && k < ir_channels(n->out[0]); k++)
+        if (l.factors[k] != 1)
+            l.factor_count = ir_channels(n->out[0]);
+    const view *v = c->views[n->out[0]->id];
+    l.place = (net_place){v->buffer->id, (int)v->offset};
+    for (int k = 0; k < v->shape.rank; k++)
+        l.place.stride[k] = (int)v->stride[k];
     if (!n->epilogue.function && n->epilogue.low == 0)
         l.function = "Relu";
     if (n->op == OP_CONV)
@@ -137,14 +157,57 @@ static net_layer describe_node(compiler *c, const ir_node *n, const int *data_id
     return l;
 }
 
+static void spread_layout(const ir_node *n, bool *planar)
+{
+    bool keeps = ir_ops[n->op].flags & OPF_ELEMENTWISE || n->op == OP_CONCAT || n->op == OP_SLICE ||
+                 n->op == OP_PAD || n->op == OP_SOFTMAX || n->op == OP_REDUCE;
+    for (int i = 0; keeps && i < n->in_count; i++)
+        if (planar[n->in[i]->id] || planar[n->out[0]->id])
+            planar[n->in[i]->id] = planar[n->out[0]->id] = true;
+}
+
+/* By id: the NCHW ports, and the tensors joined to them by nodes that keep the axes. */
+static const bool *find_planar(compiler *c)
+{
+    const ir_graph *g = c->g;
+    bool *planar = POOL_NEW(c->pool, bool, g->tensor_count);
+    for (int i = 0; i < g->input_count + g->output_count; i++) {
+        const ir_port *port = i < g->input_count ? &g->inputs[i] : &g->outputs[i - g->input_count];
+        planar[port->tensor->id] = port->info.layout == TIDLC_LAYOUT_NCHW;
+    }
+    IR_FOR_EACH(g, n)
+        spread_layout(n, planar);
+    IR_FOR_EACH_REVERSE(g, n)
+        spread_layout(n, planar);
+    return planar;
+}
+
+static void describe_memory(compiler *c, net_description *d)
+{
+    net_write *writes = NULL;
+    for (int i = 0; i < c->layer_count; i++)
+        for (int k = 0; c->layers[i].places && k < c->layers[i].record.output_count; k++)
+            *POOL_PUSH(c->pool, writes, d->write_count) = (net_write){i, k, c->layers[i].places[k]};
+    net_buffer *buffers = POOL_NEW(c->pool, net_buffer, c->buffer_count);
+    for (; d->buffer_count < c->buffer_count; d->buffer_count++) {
+        const buffer *b = c->buffers[d->buffer_count];
+        buffers[b->id] = (net_buffer){b->region, (int)b->offset, (int)b->bytes, b->first, b->last};
+    }
+    d->writes = writes;
+    d->buffers = buffers;
+}
+
 void write_notes(compiler *c, const ir_node *const *nodes, const int *first_layers, int count)
 {
     net_description d = {POOL_NEW(c->pool, net_layer, count), count};
     int *data_ids = POOL_NEW(c->pool, int, c->g->tensor_count);
     for (int i = 0; i < c->g->input_count; i++)
         data_ids[c->g->inputs[i].tensor->id] = i;
+    const bool *planar = find_planar(c);
+    describe_memory(c, &d);
     for (int i = 0; i < count; i++) {
         d.layers[i] = describe_node(c, nodes[i], data_ids);
+        d.layers[i].planar = planar[nodes[i]->out[0]->id];
         d.layers[i].first_layer = first_layers[i];
         d.layers[i].layer_count = first_layers[i + 1] - first_layers[i];
         for (int k = 0; k < nodes[i]->out_count; k++)

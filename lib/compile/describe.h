@@ -4,6 +4,25 @@
 
 #include "ir/graph.h"
 
+/* Where elements lie in a buffer, in bytes, as if nothing had become a ring or shared its memory.
+ * Buffer i is port i. */
+typedef struct {
+    int buffer, offset;
+    int stride[IR_MAX_RANK];
+} net_place;
+
+/* One output of one of the runtime's layers, with strides for its RT_AXES. */
+typedef struct {
+    int layer, output;
+    net_place place;
+} net_write;
+
+/* A buffer as it was planned. */
+typedef struct {
+    int region, offset, bytes;
+    int first, last; /* the runtime's layers that use it; -1 if none does */
+} net_buffer;
+
 /* One node of the graph that was compiled. It became any number of the runtime's layers: none, if
  * it is only a view. */
 typedef struct {
@@ -23,12 +42,21 @@ typedef struct {
     const int *output_zeros;
     int scale_count;
     int64_t macs;
+    /* Its first output. */
+    net_place place;
+    int output_type;
+    int planar;           /* it has a port's NCHW layout; other images are channels-last */
+    const float *factors; /* see ir_tensor */
+    int factor_count;
 } net_layer;
 
 typedef struct {
     net_layer *layers;
     int layer_count;
     size_t arena_bytes; /* for one worker, without the tuned kernels' scratch */
+    const net_write *writes;
+    const net_buffer *buffers;
+    int write_count, buffer_count;
 } net_description;
 
 net_description net_describe(pool *p, const tidlc_net *net);

@@ -3,6 +3,8 @@
 
 #include "runtime/lanes/lanes.h"
 
+#include <string.h>
+
 const ir_quant float_storage = {.type = TIDLC_F32};
 
 ir_quant compile_storage(const ir_tensor *t, const compile_options *o)
@@ -74,6 +76,7 @@ buffer *new_buffer(compiler *c, int region, size_t offset, size_t bytes)
         ctx_fail(c->g->ctx, TIDLC_ERROR_UNSUPPORTED,
                  "a tensor is past the limit of 2 GB; use a smaller input");
     buffer *b = POOL_COPY(c->pool, buffer, (&(buffer){region, offset, bytes, -1, -1}), 1);
+    b->id = c->buffer_count;
     return *POOL_PUSH(c->pool, c->buffers, c->buffer_count) = b;
 }
 
@@ -180,6 +183,12 @@ layer *emit(compiler *c, rt_kernel kernel, const view *views, int input_count, i
         l.tensors[i] = make_tensor(c, views[i], real >> i & 1);
         l.work += (double)ir_elements(&views[i].shape) *
                   (real >> i & 1 ? 0.05 : 0.015 * view_size(&views[i]));
+    }
+    l.places = POOL_NEW(c->pool, net_place, output_count);
+    for (int i = 0; i < output_count; i++) {
+        const rt_tensor *t = &l.tensors[input_count + i];
+        l.places[i] = (net_place){l.buffers[input_count + i]->id, (int)t->offset};
+        memcpy(l.places[i].stride, t->stride, sizeof t->stride);
     }
     *POOL_PUSH(c->pool, c->layers, c->layer_count) = l;
     return &c->layers[c->layer_count - 1];

@@ -3,6 +3,7 @@
 #define TIDLC_COMPILE_LOWER_H
 
 #include "compile/compile.h"
+#include "compile/describe.h"
 #include "compile/view.h"
 #include "compile/writer.h"
 #include "runtime/layers.h"
@@ -19,6 +20,7 @@ typedef struct {
     rt_layer record;
     rt_tensor *tensors; /* their region and offset are settled last */
     buffer **buffers;
+    net_place *places; /* of its outputs, as they were lowered; NULL if it only serves the plan */
     int split;
     row_map rows;
     double work; /* roughly, in nanoseconds */

@@ -10,6 +10,7 @@ typedef struct {
     size_t offset, bytes;
     int first, last; /* the layers that use it; -1 while none does */
     int ring;        /* rows, once it is one */
+    int id;          /* its place among the compiler's buffers */
 } buffer;
 
 typedef struct {

@@ -91,6 +91,9 @@ static void layer_json(json j, const tidlc_net *net, const net_layer *l)
     for (int k = 0; k < l->scale_count; k++)
         json_float(scales, NULL, l->output_scales[k]);
     json_ints(j, "output_zero_points", l->output_zeros, l->scale_count);
+    json factors = json_array(j, "output_factors");
+    for (int k = 0; k < l->factor_count; k++)
+        json_float(factors, NULL, l->factors[k]);
     json_number(j, "macs", (double)l->macs);
     json chains = json_array(j, "chains");
     int last = l->layer_count ? chain_of(net, l->first_layer + l->layer_count - 1) : -1;
@@ -135,16 +138,6 @@ static ir_shape as_nchw(const int *dims, int rank, bool channels_last)
     return rank == 4 && channels_last ? IR_SHAPE(dims[0], dims[3], dims[1], dims[2]) : s;
 }
 
-static bool is_planar_output(const tidlc_port *outputs, int count, const net_layer *l)
-{
-    for (int i = 0; i < count; i++)
-        if (outputs[i].layout == TIDLC_LAYOUT_NCHW && outputs[i].rank == 4 &&
-            strcmp(l->type, "Conv") &&
-            !memcmp(outputs[i].dims, l->output_shape.dim, 4 * sizeof(int)))
-            return true;
-    return false;
-}
-
 static void log_row(text *t, int id, const net_layer *l, const ir_shape *shapes)
 {
     char *name = printable(t->pool, l->name);
@@ -167,8 +160,7 @@ static void log_row(text *t, int id, const net_layer *l, const ir_shape *shapes)
 char *dump_net_log(pool *p, const tidlc_net *net)
 {
     net_description d = net_describe(p, net);
-    const tidlc_port *ports = net_ports(p, net, TIDLC_INPUT),
-                     *outputs = net_ports(p, net, TIDLC_OUTPUT);
+    const tidlc_port *ports = net_ports(p, net, TIDLC_INPUT);
     int inputs = tidlc_net_port_count(net, TIDLC_INPUT);
     ir_shape *shapes = POOL_NEW(p, ir_shape, inputs + d.layer_count);
     const char *heading =
@@ -186,9 +178,7 @@ char *dump_net_log(pool *p, const tidlc_net *net)
     }
     for (int i = 0; i < d.layer_count; i++) {
         const net_layer *l = &d.layers[i];
-        shapes[inputs + i] =
-            as_nchw(l->output_shape.dim, l->output_shape.rank,
-                    !is_planar_output(outputs, tidlc_net_port_count(net, TIDLC_OUTPUT), l));
+        shapes[inputs + i] = as_nchw(l->output_shape.dim, l->output_shape.rank, !l->planar);
         log_row(&t, inputs + i, l, shapes);
     }
     text_printf(&t, "%s\nTotal Giga Macs : %.4f\n", rule, total_macs(&d) / 1e9);

@@ -51,6 +51,8 @@ struct ir_tensor {
     const int64_t *ints;
     struct ir_storage *storage;
     ir_quant quant;
+    /* After equalization, by index of the last axis: source model's value = value * factor. */
+    const float *factors;
     ir_node *producer; /* NULL for constants and inputs */
     ir_use *uses;
     int use_count;    /* ports not included */
