@@ -8,6 +8,12 @@ static int grid_axis(const view *v)
     return v->quant.count > 1 ? v->quant.axis : -1;
 }
 
+/* Whether neighbours along the axis are neighbours in memory. */
+static bool runs_along(const view *v, int axis)
+{
+    return v->shape.dim[axis] > 1 && v->stride[axis] == view_size(v);
+}
+
 /* A fresh view like `v` on which `axis` is innermost. */
 static view with_unit_axis(compiler *c, view v, int axis, ir_quant q)
 {
@@ -32,7 +38,7 @@ static void copy(compiler *c, view from, view to)
 {
     view pair[] = {from, to};
     int source = view_unit_axis(&from), target = view_unit_axis(&to);
-    if (source != target && from.stride[source] == view_size(&from))
+    if (source != target && runs_along(&from, source))
         order_axes(pair, target, source);
     view_fold(pair, 2, 0);
     emit(c, RT_COPY, pair, 1, 1, 0, NULL, 0)->work *= source != target ? 4 : 1;
@@ -52,8 +58,7 @@ void convert(compiler *c, view from, view to)
     int source = view_unit_axis(&from), target = view_unit_axis(&to);
     int grid = MAX(grid_axis(&from), grid_axis(&to));
     view between = {0};
-    if (source != target && from.stride[source] == view_size(&from) &&
-        to.stride[target] == view_size(&to))
+    if (source != target && runs_along(&from, source) && runs_along(&to, target))
         between = view_size(&to) <= view_size(&from) ? with_unit_axis(c, from, source, to.quant)
                                                      : with_unit_axis(c, to, target, from.quant);
     else if (grid_axis(&from) >= 0 && grid_axis(&to) >= 0 && grid_axis(&from) != grid_axis(&to))

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
+from support import import_net, run, sqnr
 
 ort.set_default_logger_severity(4)
 
@@ -390,3 +391,21 @@ def attempt(model, x):
         return reference(model, x)[0]
     except refusals:
         return None
+
+
+def compute(folder, model, *inputs, **options):
+    """Our outputs, at 32 bits unless the options say otherwise. Leaves net.bin in the folder."""
+    options.setdefault("numParamBits", 32)
+    return run(import_net(saved(folder, model), folder / "net.bin", **options), *inputs)
+
+
+def saved(folder, model):
+    if not isinstance(model, onnx.ModelProto):
+        return model
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return folder / "model.onnx"
+
+
+def agreement(want, got):
+    """The signal to noise of the worst output, in dB."""
+    return min(sqnr(a, b) for a, b in zip(want, got, strict=True))

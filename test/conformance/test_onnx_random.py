@@ -1,0 +1,35 @@
+"""Seeded random graphs against ONNX Runtime. TIDLC_SEEDS multiplies their number."""
+
+import os
+
+import numpy as np
+import pytest
+from onnx_graphs import OPERATORS, SMOOTH, agreement, compute, random_model, reference
+
+SEEDS = int(os.environ.get("TIDLC_SEEDS", "1"))
+LAYERS = "conv conv conv_transpose pool global_pool activation arithmetic batch_norm".split()
+MOVES = "transpose reshape shuffle blocks slice split_and_join pad resize".split()
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_operator(tmp_path, operator):
+    for seed in range(8 * SEEDS):
+        model, x = random_model(seed, [operator], 1)
+        assert agreement(reference(model, x), compute(tmp_path, model, x)) > 90, f"seed {seed}"
+
+
+@pytest.mark.parametrize("seed", range(80 * SEEDS))
+def test_chain(tmp_path, seed):
+    model, x = random_model(seed, SMOOTH if seed % 2 else LAYERS + MOVES, 7)
+    assert agreement(reference(model, x), compute(tmp_path, model, x)) > 75
+
+
+@pytest.mark.parametrize("seed", range(50 * SEEDS))
+def test_fixed_point(tmp_path, seed):
+    """The floors are far below the usual figures: they tell a wrong layer from rounding."""
+    model, frames = random_model(seed, SMOOTH if seed % 2 else LAYERS + MOVES, 4, frames=8)
+    np.save(data := tmp_path / "frames.npy", frames)
+    want = [np.concatenate([reference(model, x)[0] for x in np.split(frames, 8)])]
+    for bits, floor in (8, 15), (16, 45):
+        got = compute(tmp_path, model, frames, numParamBits=bits, inData=data)
+        assert agreement(want, got) > floor, f"{bits} bits"
