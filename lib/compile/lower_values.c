@@ -66,7 +66,7 @@ void lower_unary(compiler *c, const ir_node *n)
     } else {
         ir_window unit = ir_unit_window();
         elementwise_views(c, n, views, integer);
-        if (table)
+        if (table && view_is_packed(&views[0]) && view_is_packed(&views[1]))
             emit_lookup(c, n, views);
         else if (!integer || !emit_affine(c, views, 1, &unit, NULL, NULL, &n->epilogue))
             emit_real(c, n, views);

@@ -44,9 +44,10 @@ static int clamp_index(double index, int size)
 
 static int nearest(const axis_map *m, double position)
 {
+    double tie = m->spec->by_step ? 0 : 1e-6; /* what ONNX Runtime takes for one */
     switch (m->spec->rounding) {
-    case RESIZE_HALF_DOWN: return clamp_index(ceil(position - 0.5), m->in);
-    case RESIZE_HALF_UP: return clamp_index(floor(position + 0.5), m->in);
+    case RESIZE_HALF_DOWN: return clamp_index(ceil(position - 0.5 - tie), m->in);
+    case RESIZE_HALF_UP: return clamp_index(floor(position + 0.5 + tie), m->in);
     case RESIZE_FLOOR: return clamp_index(floor(position), m->in);
     default: return clamp_index(ceil(position), m->in);
     }

@@ -138,6 +138,11 @@ static bool match_flatten(rewriter *r, ir_node *n)
     unsigned mask = 0;
     for (int k = first; k < n->in[0]->shape.rank; k++)
         mask |= 1U << t->perm[k];
+    const ir_shape *from = &t->in[0]->shape;
+    int inner = trailing_axes(from, ir_channels(y));
+    for (int k = 0; k < from->rank; k++) /* the same axes must be innermost before it */
+        if (inner < 0 || (from->dim[k] > 1 && (mask >> k & 1) != (k >= inner)))
+            return false;
     ir_shape shape;
     if (!split_transpose(t, mask, &shape, rest) || !rw_is_trivial(&shape, rest))
         return false;

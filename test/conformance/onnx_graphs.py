@@ -56,7 +56,10 @@ class Graph:
 
     def model(self, *outputs):
         domains = sorted({node.domain for node in self.nodes} - {""})
-        opsets = [helper.make_opsetid("", self.opset), *(helper.make_opsetid(d, 1) for d in domains)]
+        opsets = [
+            helper.make_opsetid("", self.opset),
+            *(helper.make_opsetid(d, 1) for d in domains),
+        ]
         return helper.make_model(
             self.graph(*outputs), opset_imports=opsets, ir_version=10, functions=self.functions
         )
@@ -185,7 +188,9 @@ class Draw:
         return self._pick(
             lambda: self.g.InstanceNormalization(x, gain, offset, epsilon=0.1),
             lambda: self.g.GroupNormalization(x, gain, offset, num_groups=groups, epsilon=0.1),
-            lambda: self.g.LayerNormalization(x, *self._reals(2, *s[axis:]), axis=axis, epsilon=0.1),
+            lambda: self.g.LayerNormalization(
+                x, *self._reals(2, *s[axis:]), axis=axis, epsilon=0.1
+            ),
             lambda: self.g.LRN(x, size=self._pick(1, 3, 5), alpha=0.5, beta=0.6, bias=1.5),
             lambda: self.g.LpNormalization(self.g.Exp(x), axis=axis, p=self._int(1, 2)),
         )()
@@ -255,7 +260,10 @@ class Draw:
             return self.g.Concat(self.activation(b, s), a, *self._pick([], [x]), axis=axis)
 
     def pad(self, x, s):
-        mode, axes = self._pick("constant", "constant", "edge", "reflect", "wrap"), self._axes(s)[:2]
+        mode, axes = (
+            self._pick("constant", "constant", "edge", "reflect", "wrap"),
+            self._axes(s)[:2],
+        )
         pads = [self._int(-(mode == "constant"), min(2, s[k] - 1)) for k in axes * 2]
         return self.g.Pad(x, pads, self._pick(None, 0.5), axes, mode=mode)
 
@@ -320,7 +328,9 @@ class Draw:
         test = getattr(self.g, self._pick("Less", "LessOrEqual", "Greater", "GreaterOrEqual"))
         whole = self.g.Round(x)
         logic = self._pick(self.g.And, self.g.Or, self.g.Xor)
-        mask = logic(test(whole, np.round(self._broadcast(s))), self.g.Not(self.g.Equal(whole, 1.0)))
+        mask = logic(
+            test(whole, np.round(self._broadcast(s))), self.g.Not(self.g.Equal(whole, 1.0))
+        )
         return self.g.Where(mask, x, self._broadcast(s))
 
     def integers(self, x, s):
@@ -367,7 +377,10 @@ def random_model(seed, operators, length, frames=1):
     rng = np.random.default_rng(seed)
     while True:
         rank = rng.choice([1, 2, 3, 4, 4, 4, 4, 4, 5, 6])
-        shape = [int(rng.integers(1, 3)), *rng.integers(2, {5: 10, 6: 5}.get(rank, 14), rank).tolist()]
+        shape = [
+            int(rng.integers(1, 3)),
+            *rng.integers(2, {5: 10, 6: 5}.get(rank, 14), rank).tolist(),
+        ]
         shape = shape[:rank] if rank > 1 else shape[1:]
         x = rng.standard_normal((frames * shape[0], *shape[1:])).astype(np.float32)
         g = Graph(x=shape)
