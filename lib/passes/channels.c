@@ -137,7 +137,7 @@ static bool match_flatten(rewriter *r, ir_node *n)
             return false;
     unsigned mask = 0;
     for (int k = first; k < n->in[0]->shape.rank; k++)
-        mask |= 1U << t->perm[k];
+        mask |= (unsigned)(n->in[0]->shape.dim[k] > 1) << t->perm[k];
     const ir_shape *from = &t->in[0]->shape;
     int inner = trailing_axes(from, ir_channels(y));
     for (int k = 0; k < from->rank; k++) /* the same axes must be innermost before it */

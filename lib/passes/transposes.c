@@ -183,6 +183,17 @@ static ir_tensor *existing_transpose(const rewriter *r, const ir_tensor *t, cons
     return NULL;
 }
 
+/* Of a transpose right after t, which merges with one that makes t. */
+static int64_t added_cost(const ir_tensor *t, const int *perm)
+{
+    const ir_node *n = rw_from(t, OP_TRANSPOSE);
+    if (!n)
+        return own_cost(&t->shape, perm);
+    const ir_shape *source = &n->in[0]->shape;
+    return own_cost(source, composed(n->perm, perm, source->rank).of) -
+           (ir_is_private(t) ? own_cost(source, n->perm) : 0);
+}
+
 static int64_t cost(const rewriter *r, const ir_tensor *t, const int *perm, int depth);
 
 /* Of transposing the inputs of t's producer instead of t. */
@@ -202,21 +213,15 @@ static int64_t cost_before(const rewriter *r, const ir_tensor *t, const int *per
     return sum;
 }
 
-/* What the graph gains in copying if t's reader wants it transposed. */
+/* The least copying that it adds to have t transposed. */
 static int64_t cost(const rewriter *r, const ir_tensor *t, const int *perm, int depth)
 {
     if (ir_is_constant(t) || existing_transpose(r, t, perm))
         return 0;
-    const ir_node *n = rw_from(t, OP_TRANSPOSE);
-    if (n) {
-        const ir_shape *source = &n->in[0]->shape;
-        return own_cost(source, composed(n->perm, perm, source->rank).of) -
-               (ir_is_private(t) ? own_cost(source, n->perm) : 0);
-    }
-    int64_t here = own_cost(&t->shape, perm);
+    int64_t here = added_cost(t, perm);
     /* An input's readers share one transpose. It wins ties, so that the preprocessing ends up next
      * to the first convolution. */
-    if (!t->producer && here && depth)
+    if (!t->producer && here)
         return here / MIN(t->use_count, RW_READERS) - 1;
     int64_t before = cost_before(r, t, perm, depth);
     return MIN(here, before);
@@ -284,12 +289,19 @@ bool sink_transpose(rewriter *r, ir_node *n)
         return false;
     axes back = inverse(lead->perm, rank);
     int count = inputs_that_follow(n, back.of);
+    bool planar = is_to_planar(lead->perm, rank);
     /* Images are worth a new transpose of another operand: convolutions want them channels-last. */
-    bool image = most && is_to_planar(lead->perm, rank) &&
+    bool image = most && planar &&
                  (n->op == OP_CONCAT || ir_same_shape(&lead->out[0]->shape, &n->out[0]->shape));
-    for (int i = 0; i < count && !image; i++)
-        if (cost(r, n->in[i], back.of, 0) > 0)
+    for (int i = 0; i < count && !image; i++) {
+        const ir_tensor *x = n->in[i];
+        const ir_node *t = rw_from(x, OP_TRANSPOSE);
+        if (ir_is_constant(x) || (t && !memcmp(t->perm, lead->perm, (size_t)rank * sizeof(int))))
+            continue;
+        /* Trading one trivial transpose for another gains nothing, and could go on for ever. */
+        if (added_cost(x, back.of) > 0 || (!most && !planar))
             return false;
+    }
     if (!count)
         return false;
     ir_tensor **in = POOL_COPY(r->scratch, ir_tensor *, n->in, n->in_count);
