@@ -85,10 +85,21 @@ static view reshape_values(compiler *c, const ir_node *n, view x)
     return y;
 }
 
+/* Each of them would otherwise make a packed copy of its own. */
+static bool has_packed_readers(const ir_tensor *t)
+{
+    int count = 0;
+    IR_FOR_EACH_USE(t, u)
+        count += !(ir_ops[u->node->op].flags & OPF_MOVES) && u->node->op != OP_MATMUL;
+    return count > 1;
+}
+
 void lower_view(compiler *c, const ir_node *n)
 {
     if (n->op == OP_TRANSPOSE) { /* a grid follows its axis */
         deliver(c, n->out[0], view_transposed(view_of(c, n->in[0]), n->perm));
+        if (has_packed_readers(n->out[0]))
+            set_view(c, n->out[0], packed(c, view_of(c, n->out[0])));
         return;
     }
     ir_quant after;

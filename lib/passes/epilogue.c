@@ -3,8 +3,7 @@
 
 #include <math.h>
 
-/* TI's styles round between a convolution and the function or the add after it. */
-static bool fuses_only_clamps(const rewriter *r)
+bool rw_rounds_as_tidl(const rewriter *r)
 {
     return opt_count(r->options, OPT_quantizationStyle);
 }
@@ -15,7 +14,7 @@ bool rw_takes_epilogue(const rewriter *r, const ir_node *producer, const ir_epil
      * themselves. */
     return ir_ops[producer->op].flags & OPF_EPILOGUE && !producer->out[0]->integer &&
            (!e->function ||
-            (e->function <= FN_ABS && !ir_has_epilogue(producer) && !fuses_only_clamps(r)));
+            (e->function <= FN_ABS && !ir_has_epilogue(producer) && !rw_rounds_as_tidl(r)));
 }
 
 static bool is_scale(const ir_node *n)
@@ -78,7 +77,7 @@ static ir_node *takes_residual(const ir_node *add, int side)
 
 bool fuse_residual(rewriter *r, ir_node *n)
 {
-    if (!rw_is_binary(n, BINARY_ADD) || fuses_only_clamps(r))
+    if (!rw_is_binary(n, BINARY_ADD) || rw_rounds_as_tidl(r))
         return false;
     ir_node *convs[] = {takes_residual(n, 0), takes_residual(n, 1)};
     if (!convs[0] && !convs[1])

@@ -15,6 +15,7 @@ void passes_optimize(ir_graph *g, const options *o)
     STAGE(sink_transpose, match_activation, match_layer_norm);
     merge_duplicates(g, o);
     STAGE(hoist_transpose);
+    merge_duplicates(g, o);
 
     /* Idioms become the operators that they spell. */
     STAGE(transpose_as_reshape, sink_reshape, match_activation, match_layer_norm, match_upsample,
@@ -24,6 +25,10 @@ void passes_optimize(ir_graph *g, const options *o)
     /* Convolutions take over the work of their neighbours. */
     STAGE(sink_reshape, fold_scale, fuse_function, fuse_residual, push_to_conv, fold_pad,
           fold_input_scale, match_channel_move, fold_channel_move, simplify_window);
+
+    /* Nothing is computed twice, or for no reader. */
+    STAGE(hoist_slice, resize_as_expand, delay_upsample, convolve_coarsely, fuse_residual,
+          fuse_function);
 
     /* What remains takes the form that the kernels run best. */
     STAGE(lower_deconv, transpose_as_reshape, push_to_conv, fold_scale, scale_as_depthwise,

@@ -161,6 +161,7 @@ ir_tensor *rw_clone(rewriter *r, const ir_node *model, ir_tensor *const *in)
     const ir_tensor *like = model->out[0];
     if (ir_is_constant(y))
         return like->quant.pinned ? ir_pin(r->g, y, like->quant) : ir_cast(r->g, y, like->integer);
+    y->producer->epilogue = model->epilogue; /* to ir_emit, a clamp to zero looks like none */
     y->integer = like->integer;
     y->internal = like->internal;
     y->quant = like->quant;
@@ -182,6 +183,12 @@ ir_tensor *rw_convert(ir_graph *g, ir_tensor *x)
     y->shape = x->shape;
     y->integer = x->integer;
     return y;
+}
+
+ir_tensor *rw_activated(ir_graph *g, ir_tensor *x, const ir_epilogue *e)
+{
+    ir_node proto = {.op = OP_UNARY, .epilogue = *e};
+    return ir_has_epilogue(&proto) ? *ir_emit(g, &proto, &x, 1) : x;
 }
 
 bool rw_is_stored(const ir_tensor *t)

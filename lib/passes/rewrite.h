@@ -43,6 +43,7 @@ bool rw_set_input(rewriter *r, ir_node *n, int index, ir_tensor *t);
 ir_tensor *rw_clone(rewriter *r, const ir_node *model, ir_tensor *const *in);
 ir_tensor *rw_clone_on(rewriter *r, const ir_node *model, ir_tensor *first_input);
 ir_tensor *rw_convert(ir_graph *g, ir_tensor *x); /* an OP_UNARY that changes no value */
+ir_tensor *rw_activated(ir_graph *g, ir_tensor *x, const ir_epilogue *e); /* x, if `e` is none */
 
 /* Matching. */
 bool rw_is_stored(const ir_tensor *t);                              /* pinned, or an integer port */
@@ -68,6 +69,15 @@ bool rw_is_trivial(const ir_shape *s, const int *perm);
 
 /* The uniform pinned grid that all values of `t` are known to lie on, or NULL (pins.c). */
 const ir_quant *rw_grid(const ir_tensor *t);
+
+/* The resize or broadcast that makes an image from fewer pixels, or NULL; and the same of another
+ * image, which may have other channels (upsample.c). */
+const ir_node *rw_upsampling(const ir_tensor *t);
+ir_tensor *rw_upsample_like(rewriter *r, const ir_node *up, ir_tensor *x);
+
+/* TI's styles round where the model has a tensor and nowhere else, so sums are not regrouped, and
+ * only clamps are fused. */
+bool rw_rounds_as_tidl(const rewriter *r);
 
 /* x * scale + shift, by index of the last axis (arithmetic.c). */
 typedef struct {

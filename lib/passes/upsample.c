@@ -1,5 +1,7 @@
-/* Nearest-neighbour upsampling. */
+/* Upsampling, however it is spelt. */
 #include "passes/rules.h"
+
+#include <math.h>
 
 static ir_resize_axis repeated(ir_graph *g, int size, int times)
 {
@@ -43,13 +45,56 @@ bool match_upsample(rewriter *r, ir_node *n)
     return rw_replace(r, n, *ir_emit(r->g, &resize, &x, 1));
 }
 
+/* Whether every output is a mean of pixels, so that a constant image stays as it is. */
+static bool keeps_constants(const ir_node *resize)
+{
+    for (int k = 0; k < 2; k++) {
+        const ir_resize_axis *a = &resize->resize.axis[k];
+        for (int i = 0; i < a->size * a->taps; i += a->taps) {
+            float sum = 0;
+            for (int t = i; t < i + a->taps; t++)
+                sum += a->index[t] < 0 ? NAN : a->taps > 1 ? a->weight[t] : 1;
+            if (!(fabsf(sum - 1) < 1e-6F))
+                return false;
+        }
+    }
+    return true;
+}
+
+const ir_node *rw_upsampling(const ir_tensor *t)
+{
+    const ir_node *n = rw_from(t, OP_EXPAND) ? t->producer : rw_from(t, OP_RESIZE);
+    if (!n || t->shape.rank != 4)
+        return NULL;
+    const ir_shape *from = &n->in[0]->shape;
+    return from->dim[0] == t->shape.dim[0] && from->dim[3] == t->shape.dim[3] &&
+                   ir_elements(from) < ir_elements(&t->shape) &&
+                   (n->op == OP_EXPAND || keeps_constants(n))
+               ? n
+               : NULL;
+}
+
+ir_tensor *rw_upsample_like(rewriter *r, const ir_node *up, ir_tensor *x)
+{
+    ir_node model = *up;
+    if (up->op == OP_EXPAND)
+        model.shape.dim[3] = ir_channels(x);
+    return rw_clone_on(r, &model, x);
+}
+
+/* One pixel is resized by a view. */
+bool resize_as_expand(rewriter *r, ir_node *n)
+{
+    return n->op == OP_RESIZE && ir_elements_between(&n->in[0]->shape, 1, 3) == 1 &&
+           keeps_constants(n) && rw_replace(r, n, ir_expand(r->g, n->in[0], n->out[0]->shape));
+}
+
 /* A pointwise convolution of repeated pixels runs before they are repeated. */
 bool delay_upsample(rewriter *r, ir_node *n)
 {
-    const ir_node *resize = rw_from(n->in[0], OP_RESIZE);
-    if (n->op != OP_CONV || !resize || !ir_is_pointwise(&n->conv) || n->in_count > 3 ||
-        !rw_is_nearest(resize) ||
-        ir_elements(&resize->in[0]->shape) >= ir_elements(&n->in[0]->shape))
+    if (n->op != OP_CONV || !ir_is_pointwise(&n->conv) || n->in_count > 3)
         return false;
-    return rw_replace(r, n, rw_clone_on(r, resize, rw_clone_on(r, n, resize->in[0])));
+    const ir_node *up = rw_upsampling(n->in[0]);
+    return up && (up->op == OP_EXPAND || rw_is_nearest(up)) &&
+           rw_replace(r, n, rw_upsample_like(r, up, rw_clone_on(r, n, up->in[0])));
 }

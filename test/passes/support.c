@@ -248,7 +248,7 @@ static float *run_with_separate_pins(const float *inputs, size_t *count)
     int first = g->node_count;
     IR_FOR_EACH(g, n) {
         ir_tensor *pinned = n->out[0];
-        if (n->op == OP_UNARY || !pinned->quant.pinned)
+        if ((n->op == OP_UNARY && !ir_has_epilogue(n)) || !pinned->quant.pinned)
             continue;
         g->cursor = n->next;
         ir_tensor *real = n->out[0] = ir_new_tensor(g, pinned->shape);
@@ -284,6 +284,14 @@ void optimize_and_compare(void)
     if (first_difference(got, wanted, count) < count)
         fprintf(stderr, "before:\n%safter:\n%s", before, ir_print(root, g));
     assert_close(got, wanted, count);
+}
+
+int64_t total_macs(void)
+{
+    int64_t sum = 0;
+    IR_FOR_EACH(g, n)
+        sum += ir_macs(n);
+    return sum;
 }
 
 const char *outline(void)

@@ -53,6 +53,8 @@ void assert_close(const float *got, const float *wanted, size_t count);
 /* Optimizes the graph, and compares its outputs before and after. */
 void optimize_and_compare(void);
 
+int64_t total_macs(void);
+
 /* The types of the nodes in order, with their functions and without reshapes:
  * "Transpose Conv+SiLU+Add+Clip". */
 const char *outline(void);

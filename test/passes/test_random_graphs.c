@@ -162,11 +162,23 @@ static ir_tensor *shuffle_block(ir_tensor *x)
     return shuffled(join(ir_slice(g, x, 1, 0, half, 1), y, 1), 2);
 }
 
+static ir_tensor *narrow_heads(ir_tensor *x)
+{
+    ir_window first = any_window(x, false), second = square(3, 1, 1);
+    ir_tensor *heads[3];
+    for (int i = 0; i < 3; i++) {
+        int channels = 1 + pick(6);
+        heads[i] = conv(conv(x, channels, first, 1), channels, second, pick(4) ? channels : 1);
+        heads[i] = pick(2) ? heads[i] : any_activation(heads[i]);
+    }
+    return ir_concat(g, heads, 3, 1);
+}
+
 static ir_tensor *any_step(ir_tensor *x)
 {
     const int *d = x->shape.dim, axis = pick(2) ? 1 : pick(4);
     bool small = ir_elements(&x->shape) < 1000;
-    switch (pick(22)) {
+    switch (pick(23)) {
     case 0:
     case 1:
     case 2: return any_activation(x);
@@ -202,6 +214,7 @@ static ir_tensor *any_step(ir_tensor *x)
                                 IR_SHAPE(d[0], 4, 2, 3))
                    : x;
     }
+    case 18: return narrow_heads(x);
     default: return any_conv(x);
     }
 }
@@ -237,6 +250,37 @@ static void pinned_graphs_keep_their_roundings(void **state)
     (void)state;
     for (int seed = 0; seed < seed_count; seed++)
         check_graph((unsigned)seed, true);
+}
+
+/* Deep enough for the convolution to be worth running on the coarse parts. */
+static void decoders_keep_their_values(void **state)
+{
+    (void)state;
+    int rewritten = 0;
+    for (int seed = 0; seed < seed_count / 5; seed++) {
+        begin((unsigned)seed);
+        int size[] = {4 * (1 + pick(3)), 6 * (1 + pick(2))}, count = 1 + pick(3);
+        ir_tensor *parts[3];
+        for (int i = 0; i < count; i++) {
+            ir_tensor *x = input(IR_SHAPE(1, 24 << pick(4), size[0] / any_divisor(size[0]),
+                                          size[1] / any_divisor(size[1])),
+                                 TIDLC_LAYOUT_NCHW);
+            parts[i] =
+                ir_resize(g, x,
+                          &(ir_resize_spec){.filter = pick(4) ? RESIZE_NEAREST : RESIZE_LINEAR,
+                                            .size = {0, 0, size[0], size[1]}});
+        }
+        ir_tensor *x = ir_concat(g, parts, count, 1);
+        ir_window w = any_window(x, false);
+        for (int k = 0; k < 2 && pick(8); k++)
+            w.stride[k] = w.dilation[k] = 1;
+        output(any_activation(conv(x, 1 + pick(4), w, 1)));
+        int64_t before = total_macs();
+        optimize_and_compare();
+        assert_true(total_macs() <= before);
+        rewritten += total_macs() < before;
+    }
+    assert_true(rewritten > seed_count / 20);
 }
 
 /* The runtime has no transposed convolution, so the definition is computed here. */
@@ -305,6 +349,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(float_graphs_keep_their_values),
         cmocka_unit_test(pinned_graphs_keep_their_roundings),
+        cmocka_unit_test(decoders_keep_their_values),
         cmocka_unit_test(transposed_convolutions_match_their_definition),
     };
     return cmocka_run_group_tests(tests, NULL, finish);

@@ -1,6 +1,8 @@
 /* Each idiom must end as the layers that an engineer would write, and compute the same. */
 #include "support.h"
 
+#include "ir/resize.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -200,6 +202,48 @@ TEST(narrow_groups_fill_a_vector)
     expect_image(add(left, conv3(right, 4)), "Conv Slice Slice Conv Conv+Add");
 }
 
+TEST(narrow_heads_run_as_one)
+{
+    ir_tensor *x = image(32, 4);
+    for (int channels = 1; channels < 10; channels += 4) {
+        ir_tensor *y = conv(pointwise(x, channels), channels, square(3, 1, 1), channels);
+        output(to_nhwc(channels == 1 ? call(FN_SIGMOID, y) : y));
+    }
+    assert_optimizes_to("Conv Conv Slice Slice Slice Sigmoid");
+}
+
+TEST(a_planar_input_is_focused_in_the_weights)
+{
+    begin(1);
+    expect_image(conv3(focus(input(IR_SHAPE(1, 3, 8, 8), TIDLC_LAYOUT_NCHW)), 4), "Transpose Conv");
+}
+
+TEST(upsampled_parts_are_convolved_before)
+{
+    ir_tensor *x = image(96, 6), *mean = ir_reduce(g, REDUCE_MEAN, x, 12, true);
+    ir_resize_spec spec = {.filter = RESIZE_LINEAR, .size = {0, 0, 6, 6}};
+    expect_image(relu(pointwise(join(ir_resize(g, mean, &spec), x, 1), 8)),
+                 "ReduceMean Conv Expand Conv+Add+Clip");
+    assert_int_equal(total_macs(), (1 + 36) * 96 * 8);
+    spec = (ir_resize_spec){.filter = RESIZE_NEAREST, .size = {0, 0, 16, 16}};
+    x = image(32, 8);
+    expect_image(relu(conv3(ir_resize(g, x, &spec), 8)), "Conv+Clip Transpose Slice");
+    assert_int_equal(total_macs(), 9 * 9 * 16 * 32 * 8);
+}
+
+TEST(only_the_class_token_passes_the_last_block)
+{
+    begin(1);
+    ir_tensor *x = input(IR_SHAPE(1, 6, 8), TIDLC_LAYOUT_PLAIN);
+    ir_tensor *y = ir_softmax(g, ir_matmul(g, x, ir_move_axis(g, x, 1, 2)), -1, false);
+    x = add(x, ir_dense(g, ir_matmul(g, y, x), constant(IR_SHAPE(8, 8)), NULL));
+    y = ir_dense(g, ir_normalize(g, x, -1, NULL, NULL, 1e-5F), constant(IR_SHAPE(8, 8)), NULL);
+    output(ir_slice(g, add(x, y), 1, 0, 1, 1));
+    int64_t before = total_macs();
+    optimize_and_compare();
+    assert_int_equal(total_macs(), before / 6);
+}
+
 TEST(max_pools_do_less)
 {
     expect_image(pooled(call(FN_SIGMOID, image(4, 6)), square(2, 2, 0), false), "MaxPool Sigmoid");
@@ -279,6 +323,10 @@ int main(void)
         cmocka_unit_test(functions_reach_the_heads_of_a_detector),
         cmocka_unit_test(the_scale_of_attention_goes_into_its_projection),
         cmocka_unit_test(narrow_groups_fill_a_vector),
+        cmocka_unit_test(narrow_heads_run_as_one),
+        cmocka_unit_test(a_planar_input_is_focused_in_the_weights),
+        cmocka_unit_test(upsampled_parts_are_convolved_before),
+        cmocka_unit_test(only_the_class_token_passes_the_last_block),
         cmocka_unit_test(max_pools_do_less),
         cmocka_unit_test(nothing_fuses_across_a_pin),
         cmocka_unit_test(options_keep_layers_apart),
