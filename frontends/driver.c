@@ -148,15 +148,7 @@ static selection settle_inputs(const translation *s, selection cuts)
 
 static void add_inputs(translation *s, selection inputs)
 {
-    static const option_key keys[] = {OPT_inWidth, OPT_inHeight, OPT_inNumChannels, OPT_numBatches};
-    for (int k = 0; k < COUNT_OF(keys); k++) {
-        int count = opt_count(s->options, keys[k]);
-        if (count > 1 && count != inputs.count)
-            ctx_fail(s->g->ctx, TIDLC_ERROR_INVALID,
-                     "%s: one of inWidth, inHeight, inNumChannels and numBatches has %d values for "
-                     "%d input%s; give one value, or one for each input",
-                     s->model->path, count, inputs.count, inputs.count == 1 ? "" : "s");
-    }
+    options_require_counts(s->options, TIDLC_INPUT, inputs.count);
     s->input_count = inputs.count;
     for (int i = 0; i < inputs.count; i++) {
         symbol *y = inputs.symbols[i];

@@ -1,18 +1,31 @@
 /* The commands that are one call into the library. */
 #include "cli.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
+/* A folder or a binary file is no config, and the library knows best what to say of it. */
 static bool is_model(const char *path)
 {
-    static const char *const suffixes[] = {".onnx",       ".tflite", ".lite", ".pb", ".prototxt",
-                                           ".caffemodel", ".pt",     ".pth",  ".h5", ".keras"};
+    static const char *const suffixes[] = {".onnx", ".tflite", ".pb", ".pbtxt", ".prototxt",
+                                           ".pt",   ".pth",    ".h5", ".keras", ".safetensors"};
     const char *dot = strrchr(path, '.');
     for (size_t i = 0; dot && i < sizeof suffixes / sizeof *suffixes; i++)
         if (!strcasecmp(dot, suffixes[i]))
             return true;
-    return false;
+    struct stat status;
+    if (stat(path, &status))
+        return false;
+    FILE *file = S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file)
+        return S_ISDIR(status.st_mode);
+    int first = getc(file), c = first;
+    for (int i = 0; i < 64 && (c < 1 || c >= '\t'); i++)
+        c = getc(file);
+    fclose(file);
+    return first < 0xfe && c >= 1 && c < '\t'; /* UTF-16 has a mark, or zeros */
 }
 
 tidlc_status open_importer(const arguments *a, tidlc_importer **importer)

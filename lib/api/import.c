@@ -20,7 +20,7 @@ typedef struct {
     const tidlc_port *ports;
     dataset *data;
     bool synthetic;
-} import;
+} import_state;
 
 static const src_model *read_model(const tidlc_importer *imp, pool *p, const options *o)
 {
@@ -81,14 +81,14 @@ dataset *import_open_data(pool *p, const options *o, int input_count)
     return d;
 }
 
-static void use_noise(import *im, int frames)
+static void use_noise(import_state *im, int frames)
 {
     im->data = dataset_new(im->pool, im->g->input_count, INT_MAX);
     dataset_add_noise(im->data, frames);
     im->synthetic = true;
 }
 
-static void open_data(import *im)
+static void open_data(import_state *im)
 {
     const tidlc_importer *imp = im->imp;
     int inputs = im->g->input_count;
@@ -112,13 +112,14 @@ static void open_data(import *im)
 }
 
 /* A forgotten division by 255 would pass every check, so someone has to say what a pixel is. */
-static void require_pixel_meaning(const import *im)
+static void require_pixel_meaning(const import_state *im, const bool *images)
 {
     const options *o = im->o;
     if (opt_count(o, OPT_inDataNorm) || opt_count(o, OPT_inQuantFactor))
         return;
     for (int i = 0; i < im->g->input_count; i++)
-        if (!im->g->inputs[i].tensor->integer && !im->g->inputs[i].tensor->quant.pinned)
+        if (images[i] && !im->g->inputs[i].tensor->integer &&
+            !im->g->inputs[i].tensor->quant.pinned)
             opt_fail(o, OPT_inData,
                      "these are images, and nothing says how the model takes pixels; set "
                      "inDataNorm = 1 with inMean and inScale, inQuantFactor = 255 for 0..1, or "
@@ -156,7 +157,7 @@ static const tidlc_port *input_ports(pool *p, const ir_graph *g)
 /* Only for verification, so data that cannot be read is no reason to stop. */
 static void try_optional_data(void *arg)
 {
-    import *im = arg;
+    import_state *im = arg;
     open_data(im);
     dataset_bind(im->data, im->ports);
     void **inputs = POOL_NEW(im->pool, void *, im->g->input_count);
@@ -167,7 +168,7 @@ static void try_optional_data(void *arg)
         dataset_read(im->data, frame, inputs);
 }
 
-static void find_optional_data(import *im)
+static void find_optional_data(import_state *im)
 {
     context *ctx = im->g->ctx;
     if (opt_count(im->o, OPT_inData) || im->imp->frame_inputs) {
@@ -184,7 +185,7 @@ static void find_optional_data(import *im)
     dataset_bind(im->data, im->ports);
 }
 
-static void warn_of_data(const import *im)
+static void warn_of_data(const import_state *im)
 {
     int limit = frame_limit(im->o), items = dataset_items(im->data);
     if (im->synthetic)
@@ -196,7 +197,7 @@ static void warn_of_data(const import *im)
                 limit, items);
 }
 
-static void verify(const import *im, pool *p, int fitted, import_summary *s)
+static void verify(const import_state *im, pool *p, int fitted, import_summary *s)
 {
     int frames = dataset_frames(im->data), first = fitted < frames ? fitted : 0;
     s->basis = im->synthetic     ? MEASURED_SYNTHETIC
@@ -238,7 +239,7 @@ void import_run(tidlc_importer *imp)
     context *ctx = &imp->h.ctx;
     pool *p = imp->h.scratch;
     import_result r = {.options = options_copy(p, imp->options)};
-import im = {.imp = imp, .pool = pool_new(p), .o = r.options };
+    import_state im = {.imp = imp, .pool = pool_new(p), .o = r.options};
     options_check(im.o, im.pool);
     if (imp->has_config && !opt_count(im.o, OPT_inDataNorm))
         options_set(r.options, "inDataNorm", "0"); /* in a config, silence means raw pixels */
@@ -249,9 +250,10 @@ import im = {.imp = imp, .pool = pool_new(p), .o = r.options };
     bool calibrates = quantize_needs_frames(g, im.o);
     if (calibrates)
         open_data(&im);
-    bool images = calibrates && dataset_has_images(im.data);
-    if (images)
-        require_pixel_meaning(&im);
+    bool *images = POOL_NEW(im.pool, bool, g->input_count);
+    for (int i = 0; calibrates && i < g->input_count; i++)
+        images[i] = dataset_has_images(im.data, i);
+    require_pixel_meaning(&im, images);
 
     ctx_progress(ctx, "optimizing", 0);
     input_facts *facts = note_inputs(im.pool, g);

@@ -82,10 +82,15 @@ static span contents(pool *p, const import_summary *s, file_kind kind)
     }
 }
 
-static void find_destinations(pool *p, const options *given, bool force, const char **paths)
+static void find_destinations(const tidlc_importer *imp, bool force, const char **paths)
 {
-    const options *o = options_copy(p, given);
+    pool *p = imp->h.scratch;
+    bool from_file = !imp->current && !imp->in_memory.path && !imp->parsed;
+    const options *o = options_copy(p, imp->options);
     options_check(o, p);
+    const char *model = from_file ? opt_path(o, OPT_inputNetFile) : NULL;
+    if (model && !file_exists(model))
+        file_open(p, model, "model"); /* in a moved config, this is the first thing to hear of */
     for (file_kind kind = 0; kind < FILE_COUNT; kind++)
         paths[kind] = destination(p, o, kind);
     pool *trial = pool_new(p);
@@ -100,11 +105,11 @@ static void save(tidlc_importer *imp, bool force)
     handle *h = &imp->h;
     const char *paths[FILE_COUNT + 1] = {0};
     if (!imp->current) {
-        find_destinations(h->scratch, imp->options, force, paths);
+        find_destinations(imp, force, paths);
         import_run(imp);
         handle_begin(h);
     }
-    find_destinations(h->scratch, imp->options, force, paths);
+    find_destinations(imp, force, paths);
     import_post_process(imp, paths[NET]);
     import_summary *s = &imp->result.summary;
     file_batch batch = {.pool = h->scratch};

@@ -167,10 +167,8 @@ tidlc_status tidlc_session_set_input(tidlc_session *session, int input, int type
     handle_require(h, data && tidlc_type_size(type) && type != TIDLC_BF16,
                    "the data is NULL, or of no type that an input takes");
     require_elements(session, port, bytes, tidlc_type_size(type));
-    dataset *d = dataset_new(h->scratch, 1, port->rank ? port->dims[0] : 1);
-    dataset_add_memory(d, 0, type, (span){data, bytes});
-    dataset_bind(d, port);
-    dataset_read(d, 0, &session->net.buffers[TIDLC_INPUT][input]);
+    dataset_store(h->scratch, port, "the data in memory", 0, type, (span){data, bytes},
+                  session->net.buffers[TIDLC_INPUT][input], &session->net.warned);
     return handle_leave(h);
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     int counts[2];
     tidlc_port *ports[2];
     void **buffers[2];
+    bool warned; /* of clipped inputs */
 } open_net;
 
 struct tidlc_session {

@@ -3,7 +3,9 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -142,6 +144,9 @@ struct staged_file *file_stage(file_batch *b, const char *path, span bytes, cons
     if (!stat(path, &status) && !S_ISREG(status.st_mode))
         ctx_fail(pool_context(p), TIDLC_ERROR_FILE,
                  "%s: cannot write the %s over a folder or a device; name a file", path, what);
+    char target[PATH_MAX];
+    if (!lstat(path, &status) && S_ISLNK(status.st_mode) && realpath(path, target))
+        path = target; /* the link stays, and its file is replaced */
     struct staged_file *s = POOL_NEW(p, struct staged_file, 1);
     *s = (struct staged_file){b->first, p, pool_printf(p, "%s", path), what, NULL, -1};
     for (int attempt = 0; s->descriptor < 0; attempt++) {

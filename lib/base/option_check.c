@@ -98,3 +98,16 @@ void options_check(const options *o, pool *scratch)
                                                 : "them, with a value for each channel");
     problems_raise(&problems);
 }
+
+void options_require_counts(const options *o, int direction, int ports)
+{
+    text problems = {.pool = options_pool(o)};
+    for (option_key key = 0; key < OPT_COUNT; key++)
+        if (option_table[key].arity == (direction == TIDLC_INPUT ? PER_INPUT : PER_OUTPUT) &&
+            opt_count(o, key) > 1 && opt_count(o, key) != ports)
+            opt_problem(o, key, &problems,
+                        "has %d values, and the model has %d %s%s; give one value, or one for each",
+                        opt_count(o, key), ports, direction == TIDLC_INPUT ? "input" : "output",
+                        ports == 1 ? "" : "s");
+    problems_raise(&problems);
+}

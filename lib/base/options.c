@@ -128,6 +128,9 @@ static int edit_distance(const char *typed, const char *key)
 
 static const char *unknown_key(pool *p, const char *typed)
 {
+    if (strchr(typed, '_') && !strpbrk(typed, "abcdefghijklmnopqrstuvwxyz"))
+        return "no such key in an import config; if this is a device file, name it in "
+               "perfSimConfig";
     const char *nearest = option_table[0].name;
     for (option_key key = 1; key < OPT_COUNT; key++)
         if (edit_distance(typed, option_table[key].name) < edit_distance(typed, nearest))

@@ -25,6 +25,9 @@ void options_read(options *o, const char *path);
 /* Fails with all the keys that contradict or lack each other. */
 void options_check(const options *o, pool *scratch);
 
+/* Fails with the keys that have neither one value nor one for each of the inputs or outputs. */
+void options_require_counts(const options *o, int direction, int ports);
+
 /* A copy that changes independently. It shares memory with `o`, which must outlive it. */
 options *options_copy(pool *p, const options *o);
 void options_replace(options *o, const options *with); /* whose pool must live as long */

@@ -126,12 +126,10 @@ static bool is_image(const feed *f, const char *path)
     return f->raw_files ? image_has_suffix(path) : !path_has_suffix(path, ".npy");
 }
 
-bool dataset_has_images(const dataset *d)
+bool dataset_has_images(const dataset *d, int input)
 {
-    for (const feed *f = d->feeds; f < d->feeds + d->count; f++)
-        if (f->kind == FROM_FILES && is_image(f, f->list.rows[0].paths[f->column]))
-            return true;
-    return false;
+    const feed *f = &d->feeds[input];
+    return f->kind == FROM_FILES && is_image(f, f->list.rows[0].paths[f->column]);
 }
 
 /* ---- Arrays ---- */
@@ -209,25 +207,25 @@ static item_array open_raw(pool *p, const feed *f, const feed *first, int count,
     return a;
 }
 
-static void store(pool *p, feed *f, const char *name, int item, int type, const void *values,
-                  void *out)
+void dataset_store(pool *p, const tidlc_port *port, const char *name, int item, int type,
+                   span values, void *out, bool *warned)
 {
-    const tidlc_port *port = f->port;
-    store_report r = values_store(port, type, values, f->elements, out);
+    store_report r =
+        values_store(port, type, values.data, values.size / tidlc_type_size(type), out);
     if (r.problem)
         refuse(p, name,
                pool_printf(
                    p,
                    "element %zu of frame %d is %g, which %s (input \"%s\", %s); correct the data",
                    r.index, item, r.value, r.problem, port->name, type_name(port->type)));
-    if (r.clipped && !f->warned && f->kind != FROM_NOISE)
+    if (r.clipped && !*warned)
         ctx_log(pool_context(p), LOG_WARNING,
                 "%s: %zu values of frame %d lie beyond the range of input \"%s\" (%s, scale %g, "
                 "zero point %d) and are clipped; with inDataNorm = 1, give pixels and not "
                 "normalized values",
                 name, r.clipped, item, port->name, type_name(port->type), port->scale,
                 port->zero_point);
-    f->warned |= r.clipped > 0;
+    *warned |= r.clipped > 0;
 }
 
 static void read_array(pool *p, feed *f, const item_array *a, int item, void *out)
@@ -248,7 +246,8 @@ static void read_array(pool *p, feed *f, const item_array *a, int item, void *ou
         for (size_t at = 0; at < f->elements; at += image_size)
             values_transpose(planes + at * size, values + at * size, (size_t)dims[3], pixels, size);
     }
-    store(p, f, a->name, item, a->type, values, out);
+    dataset_store(p, f->port, a->name, item, a->type, (span){values, f->elements * size}, out,
+                  &f->warned);
 }
 
 static void read_noise(pool *p, feed *f, int item, void *out)
@@ -267,7 +266,7 @@ static void read_noise(pool *p, feed *f, int item, void *out)
                     : pixels ? (float)byte * port->pixel_scale
                              : (float)byte / 127.5f - 1;
     }
-    store(p, f, f->path, item, TIDLC_F32, values, out);
+    values_store(port, TIDLC_F32, values, f->elements, out);
 }
 
 /* ---- A file for each item ---- */
@@ -321,8 +320,15 @@ static void fill_cache(pool *p, feed *f, int first, int end)
     d.workers = MIN(threads, d.count);
     if (d.count)
         workers_run(w, decode_share, &d, d.workers);
-    for (int i = 0; i < d.count; i++)
-        image_job_check(p, &d.jobs[i]);
+    for (const image_job *job = d.jobs; job < d.jobs + d.count; job++) {
+        image_job_check(p, job);
+        if (job->source.deep && !f->warned)
+            ctx_log(pool_context(p), LOG_NOTE,
+                    "%s: a 16-bit image becomes pixels of 0..255; to keep its depth, give a .npy "
+                    "file",
+                    job->source.path);
+        f->warned |= job->source.deep;
+    }
     for (int item = first; item < end; item++)
         f->cached[item % f->slots] = item + 1;
 }
@@ -351,7 +357,7 @@ static void bind_feed(dataset *d, feed *f)
         f->array = open_raw(d->pool, f, f - f->column, f->columns, f->array, &f->items);
         break;
     case FROM_FILES:
-        if (f->port->dims[0] > d->batch && is_image(f, f->list.rows[0].paths[f->column]))
+        if (f->port->dims[0] > d->batch && dataset_has_images(d, (int)(f - d->feeds)))
             refuse(d->pool, f->path,
                    "the inputs differ in their batch size, so images cannot be paired up; give "
                    ".npy files");

@@ -38,7 +38,7 @@ void dataset_add_memory(dataset *d, int input, int type, span bytes);
 /* Seeded noise for all inputs: any value of a quantized port, or pixels, or else -1 to 1. */
 void dataset_add_noise(dataset *d, int frames);
 
-bool dataset_has_images(const dataset *d);
+bool dataset_has_images(const dataset *d, int input);
 
 /* Fails unless the data fits. The ports must stay in place. */
 void dataset_bind(dataset *d, const tidlc_port *ports);
@@ -50,6 +50,10 @@ int dataset_frames(const dataset *d);
 /* Writes a dense tensor for each port. Images are decoded ahead, on the context's workers, and the
  * latest are kept. It has the type of frame_source.read. */
 void dataset_read(void *d, int frame, void *const *inputs);
+
+/* values_store, failing for a value that cannot be stored, and warning once of clipped ones. */
+void dataset_store(pool *p, const tidlc_port *port, const char *name, int item, int type,
+                   span values, void *out, bool *warned);
 
 /* Of the first input: an item's own file, its line of the list (0 if none) and the rest of that
  * line. The texts may be NULL. */

@@ -54,14 +54,44 @@ image image_open(pool *p, const char *path)
                  "%s: %dx%d is over the limit of %d pixels; scale the image down", path, im.width,
                  im.height, IMAGE_MAX_PIXELS);
     im.channels = im.channels < 3 ? 1 : 3;
+    im.deep = stb_is_deep(im.file);
+    im.stored = exif_orientation(im.file);
+    if (im.stored.swap) {
+        int width = im.height;
+        im.height = im.width;
+        im.width = width;
+    }
     return im;
+}
+
+/* The upright pixels, to be freed with free(); NULL is failure. */
+static uint8_t *decode(const image *im)
+{
+    const orientation o = im->stored;
+    uint8_t *stored = stb_decode(im->file, im->channels);
+    if (!stored || !(o.swap || o.reverse_x || o.reverse_y))
+        return stored;
+    size_t size = (size_t)im->channels;
+    int width = o.swap ? im->height : im->width, height = o.swap ? im->width : im->height;
+    uint8_t *upright = malloc((size_t)width * height * size);
+    for (int y = 0; upright && y < im->height; y++) {
+        for (int x = 0; x < im->width; x++) {
+            int u = o.swap ? y : x, v = o.swap ? x : y;
+            size_t from = (size_t)(o.reverse_y ? height - 1 - v : v) * width +
+                          (size_t)(o.reverse_x ? width - 1 - u : u);
+            for (size_t c = 0; c < size; c++)
+                upright[((size_t)y * im->width + x) * size + c] = stored[from * size + c];
+        }
+    }
+    free(stored);
+    return upright;
 }
 
 image image_read(pool *p, const char *path, int channels)
 {
     image im = image_open(p, path);
     im.channels = channels ? channels : im.channels;
-    im.pixels = stb_decode(im.file, im.channels);
+    im.pixels = decode(&im);
     if (!im.pixels)
         damaged(p, path);
     pool_defer(p, free, im.pixels);
@@ -125,7 +155,7 @@ void image_job_run(image_job *job)
     single.bytes /= (size_t)single.dims[0];
     single.dims[0] = 1;
     image im = job->source;
-    im.pixels = stb_decode(im.file, im.channels);
+    im.pixels = decode(&im);
     tidlc_frame frame = as_frame(&im);
     tidlc_buffer buffer = {sizeof buffer, job->item, single.bytes, single.type, single.layout};
     job->done = im.pixels &&

@@ -1,8 +1,9 @@
-/* JPEG, PNG and BMP files. Alpha is dropped, a palette is looked up, and 16 bits keep the top 8. */
+/* JPEG, PNG and BMP files. Alpha is dropped, a palette is looked up, 16 bits keep the top 8, and
+ * a photograph is turned upright. */
 #ifndef TIDLC_DATA_IMAGE_H
 #define TIDLC_DATA_IMAGE_H
 
-#include "base/pool.h"
+#include "data/exif.h"
 
 #include <tidlc/frame.h>
 
@@ -13,6 +14,8 @@ typedef struct {
     span file;
     int width, height, channels; /* 1 (grey) or 3 (RGB) */
     uint8_t *pixels;             /* NULL until it is decoded */
+    orientation stored;
+    bool deep; /* the file has 16 bits a value */
 } image;
 
 bool image_has_signature(span start);

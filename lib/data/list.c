@@ -18,19 +18,20 @@ static bool is_data_name(const char *path)
 }
 
 /* Takes a path off the front of `*rest`. One without quotes may hold blanks and commas, so it ends
- * at the first separator where it names a file. Returns NULL, with its likely end in `*rest`, when
+ * at the last separator where it names a file. Returns NULL, with its likely end in `*rest`, when
  * there is no such file. */
 static const char *take_path(pool *p, pool *scratch, char **rest, const char *list)
 {
     char *start = *rest, *likely = NULL, *end;
+    const char *found = NULL;
     char *close = strchr("\"'", *start) && *start ? strchr(start + 1, *start) : NULL;
     start += close || *start == '"';
     for (end = close ? close : start + strcspn(start, SEPARATORS);;) {
         const char *written = pool_text(scratch, start, (size_t)(end - start));
         const char *path = path_resolve(scratch, written, list);
         if (file_exists(path) && !file_is_folder(path)) {
-            *rest = end + (close != NULL);
-            return pool_printf(p, "%s", path);
+            likely = end;
+            found = path;
         }
         if (!likely && is_data_name(written))
             likely = end;
@@ -39,7 +40,7 @@ static const char *take_path(pool *p, pool *scratch, char **rest, const char *li
         end += 1 + strcspn(end + 1, SEPARATORS);
     }
     *rest = (likely ? likely : end) + (close != NULL);
-    return NULL;
+    return found ? pool_printf(p, "%s", found) : NULL;
 }
 
 static const char *take_label(pool *p, const char *rest)

@@ -34,6 +34,11 @@ bool stb_measure(span file, int *width, int *height, int *channels)
     return true;
 }
 
+bool stb_is_deep(span file)
+{
+    return stbi_is_16_bit_from_memory(file.data, (int)file.size);
+}
+
 uint8_t *stb_decode(span file, int channels)
 {
     int width, height;

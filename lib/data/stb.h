@@ -6,6 +6,7 @@
 #include "base/pool.h"
 
 bool stb_measure(span file, int *width, int *height, int *channels);
+bool stb_is_deep(span file); /* 16 bits a value */
 
 /* To 1 or 3 channels of 8 bits. */
 uint8_t *stb_decode(span file, int channels);

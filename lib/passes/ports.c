@@ -7,15 +7,6 @@
 
 static const char *const type_names[] = {"u8", "s8", "u16", "s16"};
 
-static void require_counts(const options *o, const option_key *keys, int ports, const char *kind)
-{
-    for (; *keys != OPT_COUNT; keys++)
-        if (opt_count(o, *keys) > 1 && opt_count(o, *keys) != ports)
-            opt_fail(o, *keys,
-                     "has %d values, and the model has %d %s%s; give one value, or one for each",
-                     opt_count(o, *keys), ports, kind, ports == 1 ? "" : "s");
-}
-
 static bool is_image(const ir_port *port)
 {
     return port->tensor->shape.rank == 4 && port->info.layout != TIDLC_LAYOUT_PLAIN;
@@ -349,16 +340,10 @@ static void adapt_output(ir_graph *g, const options *o, int index, ir_quant q)
     g->origin = NULL;
 }
 
-void passes_adapt_ports(ir_graph *g, const options *o, bool images)
+void passes_adapt_ports(ir_graph *g, const options *o, const bool *images)
 {
-    static const option_key per_input[] = {
-        OPT_inDataNorm,   OPT_inQuantFactor, OPT_inElementType, OPT_inLayout,     OPT_inZeroPoint,
-        OPT_inDataFormat, OPT_inResizeType,  OPT_resizeWidth,   OPT_resizeHeight, OPT_inPadValue,
-        OPT_inYuvFormat,  OPT_inYuvMatrix,   OPT_COUNT};
-    static const option_key per_output[] = {OPT_outElementType, OPT_outElementSize, OPT_outLayout,
-                                            OPT_outTensorScale, OPT_outZeroPoint,   OPT_COUNT};
-    require_counts(o, per_input, g->input_count, "input");
-    require_counts(o, per_output, g->output_count, "output");
+    options_require_counts(o, TIDLC_INPUT, g->input_count);
+    options_require_counts(o, TIDLC_OUTPUT, g->output_count);
 
     /* What depends on the model's own ports is settled before any of them changes. */
     pool *scratch = pool_new(g->pool);
@@ -369,7 +354,7 @@ void passes_adapt_ports(ir_graph *g, const options *o, bool images)
     for (int i = 0; i < g->output_count; i++)
         stored[i] = output_storage(g, o, i);
     for (int i = 0; i < g->input_count; i++)
-        adapt_input(g, o, i, channels, images);
+        adapt_input(g, o, i, channels, images && images[i]);
     for (int i = 0; i < g->output_count; i++)
         adapt_output(g, o, i, stored[i]);
     pool_free(scratch);
