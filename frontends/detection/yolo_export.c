@@ -331,9 +331,8 @@ void describe_yolo_export(detector *d)
             e.port->name);
     int first = d->g->tensor_count;
     read_output(d, &e, e.port->tensor, objectness);
-    ir_seal(d->g, first, NULL);
-    for (int id = 0; id < e.probe_count; id++)
-        d->g->tensors[id]->internal |= e.probes[id] != NULL;
+    for (int id = 0; id < d->g->tensor_count; id++)
+        d->g->tensors[id]->internal |= id >= first || (id < e.probe_count && e.probes[id]);
     for (int i = 0; i < e.head_count; i++)
         e.heads[i].end->internal = false;
 }
