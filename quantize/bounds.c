@@ -106,8 +106,7 @@ static range distinguished(const ir_epilogue *e)
 /* All bounds include 0, as all grids do. */
 void bounds_find(quantizer *q)
 {
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         const ir_node *n = t->producer;
         range r = function_bounds(n->epilogue.function, operator_bounds(q, n));
         if (n->op == OP_CONV && n->in_count > 3)
@@ -124,8 +123,7 @@ void bounds_find(quantizer *q)
 void bounds_as_ranges(quantizer *q)
 {
     text missing = {.pool = q->pool};
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         range r = q->plans[t->id].bounds;
         if (!plan_is_measured(q, t))
             continue;

@@ -69,8 +69,7 @@ static void find_sets(equalizer *e)
     e->blocked = POOL_NEW(e->pool, bool, e->sets->count);
     for (int i = 0; i < q->g->input_count; i++)
         block(e, q->g->inputs[i].tensor);
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         const ir_node *n = t->producer;
         bool made = makes_factor(n), constant = false;
         for (int i = 0; i < n->in_count; i++) {
@@ -91,19 +90,18 @@ static void fill_grids(equalizer *e, const range *ranges)
     const quantizer *q = e->q;
     float *levels = POOL_NEW(e->pool, float, q->groups->count); /* set by blocked channels */
     FOR_EACH_RESULT(q->g, t)
-    for (int c = 0; is_chosen(q, t) && c < ir_channels(t); c++) {
-        range r = ranges[channel_set(q->channels, t, c)];
-        int set = channel_set(e->sets, t, c);
-        float size = MAX(-r.low, r.high), *level = &levels[group_of(q, t)];
-        e->sizes[set] = MAX(e->sizes[set], size);
-        *level = e->blocked[set] ? MAX(*level, size) : *level;
-    }
+        for (int c = 0; is_chosen(q, t) && c < ir_channels(t); c++) {
+            range r = ranges[channel_set(q->channels, t, c)];
+            int set = channel_set(e->sets, t, c);
+            float size = MAX(-r.low, r.high), *level = &levels[group_of(q, t)];
+            e->sizes[set] = MAX(e->sizes[set], size);
+            *level = e->blocked[set] ? MAX(*level, size) : *level;
+        }
     for (int set = 0; set < e->sets->count; set++) {
         e->blocked[set] |= e->sizes[set] < 1e-12F || e->sizes[set] > 1e12F;
         e->factors[set] = e->blocked[set];
     }
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         float level = levels[group_of(q, t)] > 1e-12F ? levels[group_of(q, t)] : 1;
         level = q->settings.p2_activations ? power_of_two_above(level * P2_CLIPPING) : level;
         for (int c = 0; c < ir_channels(t); c++) {
@@ -214,8 +212,8 @@ void equalize(quantizer *q)
             limit_weights(&e, n);
     q->factors = POOL_NEW(q->pool, float, q->channels->count);
     FOR_EACH_RESULT(g, t)
-    for (int c = 0; c < ir_channels(t); c++)
-        q->factors[channel_set(q->channels, t, c)] = e.factors[channel_set(e.sets, t, c)];
+        for (int c = 0; c < ir_channels(t); c++)
+            q->factors[channel_set(q->channels, t, c)] = e.factors[channel_set(e.sets, t, c)];
     IR_FOR_EACH(g, n) {
         if (n->op == OP_CONV || n->op == OP_NORMALIZE)
             rescale(&e, n);

@@ -232,8 +232,8 @@ void fit_weights(quantizer *q)
 {
     pool *p = pool_new(q->pool);
     fitter f = {q, sample_of(q, FITTED_FRAMES, JUDGE_FRAMES)};
-    f.exact = stream_open(q, p, f.frames, true);
-    f.fixed = stream_open(q, p, f.frames, false);
+    f.exact = stream_open(q, p, f.frames, 0, true);
+    f.fixed = stream_open(q, p, f.frames, 0, false);
     f.trust = (float)f.frames.fitted / ((float)f.frames.fitted + (float)KNOB("TRUST", 0.5));
     int total = 0, done = 0;
     IR_FOR_EACH(q->g, n)
@@ -247,8 +247,12 @@ void fit_weights(quantizer *q)
             for (int first = 0; first < n->conv.groups; first += step)
                 fit_groups(&f, n, first, MIN(step, n->conv.groups - first), depthwise);
         }
-        stream_step(f.exact, n);
-        stream_step(f.fixed, n);
+        for (int i = 0; i < 2; i++) {
+            stream *s = i ? f.fixed : f.exact;
+            if (!plan_is_tail(q, n))
+                stream_run(s, n, 0, s->frames);
+            stream_pass(s, n);
+        }
     }
     pool_free(p);
 }

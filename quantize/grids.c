@@ -113,8 +113,7 @@ static void store_constant_operands(quantizer *q, const ir_node *n)
 
 void grids_apply(quantizer *q)
 {
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         const ir_node *n = t->producer;
         if (n->op == OP_MATMUL && !q->settings.floating)
             store_constant_operands(q, n);
@@ -128,8 +127,7 @@ void grids_apply(quantizer *q)
     /* A range that grew may be shared with earlier tensors. Ranges that move at run time are told
      * apart by the address of their scale. */
     const float **scales = POOL_NEW(q->pool, const float *, q->groups->count);
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         const float **shared = &scales[group_of(q, t)];
         if (is_chosen(q, t) && q->grids->split)
             t->quant = grid_for(q, t);

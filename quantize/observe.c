@@ -13,8 +13,8 @@ tensor_list tensors_where(const quantizer *q, pool *p,
 {
     tensor_list list = {0};
     FOR_EACH_RESULT(q->g, t)
-    if (wanted(q, t))
-        *POOL_PUSH(p, list.items, list.count) = t;
+        if (wanted(q, t))
+            *POOL_PUSH(p, list.items, list.count) = t;
     return list;
 }
 
@@ -22,6 +22,14 @@ size_t tensor_bytes(const ir_tensor *t, bool floating)
 {
     ir_quant storage = compile_storage(t, &(compile_options){.floating = floating});
     return ir_elements(&t->shape) * tidlc_type_size(storage.type);
+}
+
+void **frame_buffers(const quantizer *q, pool *p, int slots)
+{
+    void **inputs = POOL_NEW(p, void *, q->g->input_count);
+    for (int i = 0; i < q->g->input_count; i++)
+        inputs[i] = pool_alloc(p, (size_t)slots, tensor_bytes(q->g->inputs[i].tensor, true));
+    return inputs;
 }
 
 void read_frame(const quantizer *q, int frame, void *const *inputs, int slot)
@@ -63,11 +71,9 @@ void observe(const quantizer *q, const observer *o)
     slots = (size_t)slots * bytes > BATCH_BYTES ? 1 : slots;
 
     ir_tensor **ports = POOL_NEW(p, ir_tensor *, g->input_count);
-    void **inputs = POOL_NEW(p, void *, g->input_count);
-    for (int i = 0; i < g->input_count; i++) {
+    void **inputs = frame_buffers(q, p, slots);
+    for (int i = 0; i < g->input_count; i++)
         ports[i] = g->inputs[i].tensor;
-        inputs[i] = pool_alloc(p, (size_t)slots, tensor_bytes(ports[i], true));
-    }
     batch b = {o, POOL_NEW(p, void *, count), POOL_NEW(p, void *, slots *count)};
     for (int i = 0; i < count; i++)
         b.values[i] = pool_alloc(p, (size_t)slots, tensor_bytes(o->tensors.items[i], o->floating));

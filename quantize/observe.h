@@ -31,6 +31,9 @@ void observe(const quantizer *q, const observer *o);
 
 size_t tensor_bytes(const ir_tensor *t, bool floating);
 
+/* A buffer for each input. */
+void **frame_buffers(const quantizer *q, pool *p, int slots);
+
 /* Reads one frame into place `slot` of each input's buffer. */
 void read_frame(const quantizer *q, int frame, void *const *inputs, int slot);
 

@@ -137,8 +137,7 @@ void params_read(quantizer *q, span content)
     const txt_field *root = txt_parse(q->pool, content, q->settings.params_path);
     map layers = index_layers(q, root);
     const txt_field **found = POOL_NEW(q->pool, const txt_field *, q->g->node_count);
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         const ir_node *n = t->producer;
         bool weighted = n->op == OP_CONV && q->plans[n->in[0]->id].role != STORE_REAL;
         if (!is_chosen(q, t) && !weighted)

@@ -70,8 +70,8 @@ static ir_quant *given_grids(const quantizer *q)
         if (g->tensors[i]->quant.pinned)
             given[i] = g->tensors[i]->quant;
     FOR_EACH_RESULT(g, t)
-    if (!t->quant.pinned && !stays_real(t))
-        given[t->id] = inherited_grid(q, given, t->producer);
+        if (!t->quant.pinned && !stays_real(t))
+            given[t->id] = inherited_grid(q, given, t->producer);
     return given;
 }
 
@@ -96,14 +96,20 @@ static bool is_prequantized(const quantizer *q, const ir_quant *given)
     return inner || (found && complete);
 }
 
+bool plan_is_tail(const quantizer *q, const ir_node *n)
+{
+    bool tail = true;
+    for (int i = 0; i < n->out_count; i++)
+        tail &= q->plans[n->out[i]->id].tail;
+    return tail;
+}
+
 static void find_tails(quantizer *q)
 {
     for (int i = 0; i < q->g->tensor_count; i++)
         q->plans[i].tail = true;
     IR_FOR_EACH_REVERSE(q->g, n) {
-        bool tail = !is_product(n);
-        for (int i = 0; i < n->out_count; i++)
-            tail &= q->plans[n->out[i]->id].tail;
+        bool tail = !is_product(n) && plan_is_tail(q, n);
         for (int i = 0; i < n->in_count; i++)
             q->plans[n->in[i]->id].tail &= tail;
     }
@@ -129,8 +135,7 @@ static ir_quant *assign_roles(quantizer *q)
     find_tails(q);
     for (int i = 0; i < q->g->tensor_count; i++)
         q->plans[i].role = given[i].count ? STORE_GIVEN : STORE_REAL;
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         tensor_plan *plan = &q->plans[t->id];
         /* TIDL's styles round the last product too. */
         bool rounded = !plan->tail || (q->settings.style != STYLE_BEST && is_product(t->producer));
@@ -144,13 +149,18 @@ bool plan_roles(quantizer *q)
 {
     assign_roles(q);
     bool open = plan_completes(q) && opt_count(q->options, OPT_outElementType);
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         open |= is_chosen(q, t);
         for (int i = 0; i < operand_count(t->producer); i++)
             open |= lacks_grid(q, t->producer->in[i]);
     }
     return open;
+}
+
+void name_rounding(ir_graph *g, ir_node *rounding, const ir_tensor *x)
+{
+    const char *name = x->name ? x->name : ir_node_name(rounding->next);
+    ir_add_name(g, rounding, pool_printf(g->pool, "%s/quantize", name));
 }
 
 /* A copy of an operand that has to stay real, for the products that read it. */
@@ -161,8 +171,7 @@ static void add_rounding(ir_graph *g, ir_node *first_reader, ir_tensor *x)
     ir_tensor *y = *ir_emit(g, &(ir_node){.op = OP_UNARY, .epilogue = ir_no_epilogue()}, &x, 1);
     g->cursor = NULL;
     y->integer = y->internal = false;
-    const char *name = x->name ? x->name : ir_node_name(first_reader);
-    ir_add_name(g, y->producer, pool_printf(g->pool, "%s/quantize", name));
+    name_rounding(g, y->producer, x);
     IR_FOR_EACH_USE(x, u)
         if (u->index < operand_count(u->node))
             ir_set_input(g, u->node, u->index, y);
@@ -202,8 +211,7 @@ static bool wants_one_grid(const ir_node *n)
 static channel_sets *join_grids(const quantizer *q, bool split)
 {
     channel_sets *sets = channels_new(q->pool, q->g, split);
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         const ir_node *n = t->producer;
         for (int i = 0; i < n->in_count; i++) {
             if (shares_grid(q, n, i))
@@ -223,8 +231,7 @@ void plan_storage(quantizer *q)
     assign_roles(q);
     add_roundings(q);
     const ir_quant *given = assign_roles(q);
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         const ir_quant *grid = &given[t->id];
         if (grid->count && !t->quant.pinned) {
             t->quant = ir_uniform_quant(q->g, grid->type, grid->scale[0], grid->zero[0]);

@@ -11,7 +11,6 @@
 #define SMALL_ERROR KNOB("SMALL", 1e-4)
 #define LEAST_RETURN KNOB("RETURN", 2)
 #define LEAST_SHARE 0.01
-#define POOR_DB 15
 #define NAMED 3 /* layers, in a line of the summary */
 
 static void widen_listed(quantizer *q, option_key key, bool outputs)
@@ -21,8 +20,7 @@ static void widen_listed(quantizer *q, option_key key, bool outputs)
     bool *found = POOL_NEW(q->pool, bool, count);
     for (int i = 0; i < count; i++)
         map_set(&listed, opt_text(q->options, key, i), &found[i]);
-    FOR_EACH_RESULT(q->g, t)
-    {
+    FOR_EACH_RESULT(q->g, t) {
         const ir_node *n = t->producer;
         for (int i = 0; count && i <= n->name_count; i++) {
             const char *name = i < n->name_count ? n->names[i] : t->name;
@@ -69,6 +67,8 @@ static void set_wide(quantizer *q, const candidate *c, bool wide)
         q->wide[group_of(q, t)] = wide;
         t->quant.type = wide ? TIDLC_S16 : TIDLC_U8;
     }
+    for (int i = 0; i < c->culprit->weighted.count; i++)
+        q->wide_weights[c->culprit->weighted.items[i]->producer->id] = wide;
 }
 
 static double net_latency(const quantizer *q)
@@ -97,8 +97,12 @@ typedef struct {
 static ranking rank(quantizer *q)
 {
     ranking r = {q};
-    const culprit *culprits = sensitivity_measure(q, q->pool, &r.count);
+    /* Weights that are fitted, with a scale for each output, add little. */
+    bool weights = !q->settings.search || q->settings.symmetric;
     grids_apply(q);
+    if (weights)
+        weights_round_all(q);
+    const culprit *culprits = sensitivity_measure(q, weights, &r.count);
     r.candidates = POOL_NEW(q->pool, candidate, r.count);
     r.latency = net_latency(q);
     for (int i = 0; i < r.count; i++) {
@@ -133,49 +137,39 @@ static void take(const ranking *r, int count)
     }
 }
 
-/* Names the worst of the candidates that are widened, or of the others. */
-static void name_worst(const ranking *r, bool taken)
+static void name_worst_widened(const ranking *r)
 {
-    const candidate *named[NAMED] = {0};
+    const culprit *named[NAMED] = {0};
     for (int k = 0; k < NAMED; k++) {
         for (const candidate *c = r->candidates; c < r->candidates + r->count; c++)
-            if (c->taken == taken && (!k || c->culprit->error < named[k - 1]->culprit->error) &&
-                (!named[k] || c->culprit->error > named[k]->culprit->error))
-                named[k] = c;
+            if (c->taken && (!k || c->culprit->error < named[k - 1]->error) &&
+                (!named[k] || c->culprit->error > named[k]->error))
+                named[k] = c->culprit;
         if (!named[k])
             break;
-        text_printf(&r->q->notes, "%s%s (%.0f%%)", k ? ", " : "",
-                    ir_node_name(named[k]->culprit->tensors.items[0]->producer),
-                    100 * named[k]->culprit->error / MAX(r->error, 1e-30));
+        text_printf(&r->q->notes, "%s%s%s (%.0f%%)", k ? ", " : "",
+                    named[k]->tensors.count ? "" : "the weights of ", ir_node_name(named[k]->first),
+                    100 * named[k]->error / MAX(r->error, 1e-30));
     }
-    text_printf(&r->q->notes, "\n");
 }
 
-static void report(const ranking *r, double reached)
+static void report(const ranking *r)
 {
-    quantizer *q = r->q;
     int taken = 0;
     double error = 0;
     for (int i = 0; i < r->count; i++) {
         taken += r->candidates[i].taken;
         error += r->candidates[i].taken ? r->candidates[i].culprit->error : 0;
     }
-    if (taken) {
-        text_printf(&q->notes,
-                    "16 bits for the output of %d layer%s, at %.0f%% more estimated latency: at 8 "
-                    "bits, %.0f%% of the rounding error came from there, most from ",
-                    taken, taken == 1 ? "" : "s", 100 * (net_latency(q) / r->latency - 1),
-                    100 * error / MAX(r->error, 1e-30));
-        name_worst(r, true);
-    }
-    if (reached < q->settings.target_db)
-        text_printf(&q->notes, "targetSqnr is not reached: %.1f dB is the most that %s\n", reached,
-                    taken < r->count ? "mixedPrecisionFactor allows" : "16 bits give");
-    if (reached < POOR_DB && taken < r->count) {
-        text_printf(&q->notes, "the result is poor; raise mixedPrecisionFactor, or set targetSqnr "
-                               "or numParamBits = 16. The worst layers still at 8 bits are ");
-        name_worst(r, false);
-    }
+    if (!taken)
+        return;
+    text_printf(&r->q->notes,
+                "16 bits in %d place%s, for %.0f%% more estimated latency: at 8 bits, %.0f%% of "
+                "the rounding error came from there, most from ",
+                taken, taken == 1 ? "" : "s", 100 * MAX(net_latency(r->q) / r->latency - 1, 0),
+                100 * error / MAX(r->error, 1e-30));
+    name_worst_widened(r);
+    text_printf(&r->q->notes, "\n");
 }
 
 static double try_mix(const ranking *r, int count, void (*finish)(quantizer *))
@@ -185,17 +179,38 @@ static double try_mix(const ranking *r, int count, void (*finish)(quantizer *))
     return measure_sqnr(r->q);
 }
 
+/* The shortest run of candidates that reaches the target, by bisection. */
+static void reach_target(const ranking *r, void (*finish)(quantizer *))
+{
+    settings *s = &r->q->settings;
+    double reached = try_mix(r, r->count, finish);
+    if (reached < s->target_db && s->wide_weight_bits < 16 && s->weight_bits <= 8) {
+        s->wide_weight_bits = 16;
+        reached = try_mix(r, r->count, finish);
+    }
+    if (reached < s->target_db) {
+        text_printf(&r->q->notes, "targetSqnr is not reached: %.1f dB is the most that %s\n",
+                    reached,
+                    isfinite(s->latency_factor) ? "mixedPrecisionFactor allows" : "16 bits give");
+        return;
+    }
+    int enough = r->count, short_of = -1, tried = enough;
+    while (enough - short_of > 1) {
+        tried = (short_of + enough) / 2;
+        *(try_mix(r, tried, finish) >= s->target_db ? &enough : &short_of) = tried;
+    }
+    if (tried != enough)
+        try_mix(r, enough, finish);
+}
+
 void precision_search(quantizer *q, void (*finish)(quantizer *))
 {
     ranking r = rank(q);
-    double target = q->settings.target_db, reached = try_mix(&r, r.count, finish);
-    if (target > 0 && reached >= target) {
-        int enough = r.count, short_of = -1, tried = enough;
-        while (enough - short_of > 1) {
-            tried = (short_of + enough) / 2;
-            *(try_mix(&r, tried, finish) >= target ? &enough : &short_of) = tried;
-        }
-        reached = tried == enough ? target : try_mix(&r, enough, finish);
+    if (q->settings.target_db > 0) {
+        reach_target(&r, finish);
+    } else {
+        take(&r, r.count);
+        finish(q);
     }
-    report(&r, reached);
+    report(&r);
 }

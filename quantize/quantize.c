@@ -43,13 +43,6 @@ bool quantize_needs_frames(const ir_graph *g, const options *o)
     return needs;
 }
 
-static void round_weights(quantizer *q)
-{
-    IR_FOR_EACH(q->g, n)
-        if (n->op == OP_CONV)
-            weights_round(q, n, q->settings.steps & CLIP_WEIGHTS ? weights_limit(q, n) : 0);
-}
-
 static void expand_ranges(quantizer *q)
 {
     float factor = (float)opt_real(q->options, OPT_quantRangeExpansionFactor, 0, 1);
@@ -65,7 +58,7 @@ static void finish(quantizer *q)
         expand_ranges(q);
     }
     grids_apply(q);
-    round_weights(q);
+    weights_round_all(q);
     if (q->settings.search && KNOB("FIT", 1))
         fit_weights(q);
     if (q->settings.steps & CALIBRATE_BIAS)
@@ -118,6 +111,8 @@ quantize_report quantize_graph(ir_graph *g, const options *o, const frame_source
     s->per_channel &= measures;
     s->equalizes &= measures && !q.prequantized;
     settings_warn(q.ctx, o, s);
+    if (s->per_channel && !q.prequantized && KNOB("ALIGN", 1))
+        pixels_align(&q);
     plan_storage(&q);
     precision_from_keys(&q);
     if (measures) {
@@ -129,7 +124,7 @@ quantize_report quantize_graph(ir_graph *g, const options *o, const frame_source
         bounds_as_ranges(&q);
         grids_apply(&q);
         if (!s->floating)
-            round_weights(&q);
+            weights_round_all(&q);
     }
     if (!s->floating)
         note_float_layers(&q);

@@ -25,8 +25,8 @@ typedef struct {
 bool quantize_needs_frames(const ir_graph *g, const options *o);
 
 /* Call it for every import, after the passes. The float function of the graph stays as it is, so
- * compiling with `floating` gives the reference. The result does not depend on the workers or the
- * instruction set. `frames` may be NULL if none are needed. */
+ * compiling with `floating` gives the reference. The result does not depend on the number of
+ * workers. `frames` may be NULL if none are needed. */
 quantize_report quantize_graph(ir_graph *g, const options *o, const frame_source *frames);
 
 #endif

@@ -89,12 +89,23 @@ bool plan_completes(const quantizer *q);
 
 bool is_product(const ir_node *n); /* a convolution or a matrix product */
 
+/* No product depends on it. */
+bool plan_is_tail(const quantizer *q, const ir_node *n);
+
 /* Every value of its output is a value of this input, or a fill. */
 bool plan_copies(const ir_node *n, int index);
 
 /* Its grid is chosen, and something other than a move within its group reads it. Ranges are
  * measured there, after pooling and slicing have dropped what they drop. */
 bool plan_is_measured(const quantizer *q, const ir_tensor *t);
+
+/* Names a node that was put just before the first reader of `x`, to round it. */
+void name_rounding(ir_graph *g, ir_node *rounding, const ir_tensor *x);
+
+/* pixels.c */
+
+/* Moves inputs that hold normalized pixels to where a grid holds them without loss. */
+void pixels_align(quantizer *q);
 
 /* bounds.c */
 
@@ -149,6 +160,9 @@ bool weights_are_given(const quantizer *q, const ir_node *conv);
 /* Gives a convolution the nearest integer weights, and its own bias. A `limit` above 0 replaces
  * the range of the real weights. */
 void weights_round(quantizer *q, ir_node *conv, float limit);
+
+/* That for every convolution, with the limits that calibrationOption asks for. */
+void weights_round_all(quantizer *q);
 
 /* The real range that weights_round covers for a layer. */
 float weights_limit(const quantizer *q, const ir_node *conv);

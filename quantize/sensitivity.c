@@ -1,4 +1,5 @@
-/* Each rounding is applied alone to the float net, which then runs on from there. */
+/* Each rounding is applied alone to the float net, which then runs on from there. The probes
+ * travel together, as forks of one stream, so that each node is compiled once. */
 #include "quantize/sensitivity.h"
 
 #include "exec/exec.h"
@@ -9,7 +10,7 @@
 #include <math.h>
 
 #define MOST_CULPRITS 200
-#define PROBE_NS KNOB("PROBE", 6e8) /* for all probes together, unless one frame takes longer */
+#define PROBE_NS KNOB("PROBE", 3e8) /* for all probes together, unless one frame takes longer */
 #define PROBE_FRAMES 16
 #define MEASURED_FRAMES 8
 
@@ -31,7 +32,7 @@ static float *as_reals(pool *p, const ir_tensor *t, const stream *s, void *value
 
 static float **peek_reals(const stream *s, pool *p, tensor_list tensors)
 {
-    void **values = stream_peek(s, p, tensors.items, tensors.count);
+    void **values = stream_peek(s, p, tensors);
     float **reals = POOL_NEW(p, float *, tensors.count);
     for (int i = 0; i < tensors.count; i++)
         reals[i] = as_reals(p, tensors.items[i], s, values[i]);
@@ -49,67 +50,116 @@ static double noise_over_signal(const float *want, const float *got, size_t coun
     return isfinite(noise / signal) ? noise / signal : 1;
 }
 
-static culprit *list_culprits(const quantizer *q, pool *p, int *count)
+typedef struct {
+    const quantizer *q;
+    culprit *culprits;
+    int count;
+    int *by_group, *by_node; /* the culprit that has a group, or a node's weights; from 1 */
+    int frames, heads;
+} inquiry;
+
+static void list_culprits(inquiry *y, bool weights)
 {
-    int *place = POOL_NEW(p, int, q->groups->count), groups = 0; /* from 1 */
-    FOR_EACH_RESULT(q->g, t)
-    if (is_chosen(q, t) && !t->output_count && !q->wide[group_of(q, t)] && !place[group_of(q, t)])
-        place[group_of(q, t)] = ++groups;
-    *count = MIN(groups, MOST_CULPRITS);
-    culprit *culprits = POOL_NEW(p, culprit, *count);
-    FOR_EACH_RESULT(q->g, t)
-    if (place[group_of(q, t)]) {
-        tensor_list *list =
-            &culprits[(int64_t)(place[group_of(q, t)] - 1) * *count / groups].tensors;
-        *POOL_PUSH(p, list->items, list->count) = t;
+    const quantizer *q = y->q;
+    int found = 0;
+    FOR_EACH_RESULT(q->g, t) {
+        const ir_node *n = t->producer;
+        int group = group_of(q, t);
+        if (weights && n->fixed && n->fixed->bits == 8 && !weights_are_given(q, n))
+            y->by_node[n->id] = ++found;
+        if (is_chosen(q, t) && !t->output_count && !q->wide[group] && !y->by_group[group])
+            y->by_group[group] = ++found;
     }
-    return culprits;
+    y->count = MIN(found, MOST_CULPRITS);
+    y->culprits = POOL_NEW(q->pool, culprit, y->count);
+    for (int i = 0; found && i < q->groups->count + q->g->node_count; i++) {
+        int *place = i < q->groups->count ? &y->by_group[i] : &y->by_node[i - q->groups->count];
+        *place = (int)(((int64_t)*place * y->count + found - 1) / found);
+    }
+    FOR_EACH_RESULT(q->g, t)
+        for (int k = 0; k < 2; k++) {
+            int place = k ? y->by_group[group_of(q, t)] : y->by_node[t->producer->id];
+            if (!place)
+                continue;
+            culprit *c = &y->culprits[place - 1];
+            tensor_list *list = k ? &c->tensors : &c->weighted;
+            *POOL_PUSH(q->pool, list->items, list->count) = t;
+            c->first = c->first ? c->first : t->producer;
+        }
 }
 
-/* `heads` are those still ahead of the stream. */
-static double probe(quantizer *q, const stream *s, tensor_list rounded, tensor_list heads,
-                    float *const *want)
+static void round_values(const inquiry *y, const stream *s, const ir_tensor *t, int fork)
 {
-    pool *p = pool_new(s->pool);
-    for (int i = 0; i < rounded.count; i++) {
-        rounded.items[i]->quant = grid_for(q, rounded.items[i]);
-        rounded.items[i]->quant.pinned = true;
+    size_t count = ir_elements(&t->shape) * (size_t)y->frames;
+    void *stored = pool_alloc(s->pool, count, tidlc_type_size(t->quant.type));
+    exec_store(&t->quant, stream_frame(s, t, fork * y->frames), stored, count);
+    exec_load(&t->quant, stored, stream_frame(s, t, fork * y->frames), count);
+    pool_release(stored);
+}
+
+static void run_rounded_weights(const inquiry *y, stream *s, const ir_node *n, int fork)
+{
+    conv_sizes z = sizes_of(n);
+    const float *own = n->in[1]->reals;
+    float *rounded = POOL_NEW(s->pool, float, (size_t)z.outputs *z.length);
+    for (size_t o = 0, at = 0; o < (size_t)z.outputs; o++)
+        for (int k = 0; k < z.length; k++, at++)
+            rounded[at] =
+                (float)n->fixed->weights[at] * n->fixed->unit[o] /
+                scale_at(&n->in[0]->quant, (int)o / z.group_outputs * z.depth + k % z.depth);
+    n->in[1]->reals = rounded;
+    stream_run(s, n, fork * y->frames, y->frames);
+    n->in[1]->reals = own;
+    pool_release(rounded);
+}
+
+/* Fork k, from 1, is that of culprit `first + k - 1`. */
+static void probe(const inquiry *y, int first, int count)
+{
+    const quantizer *q = y->q;
+    pool *p = pool_new(q->pool);
+    stream *s = stream_open(q, p, (sample){y->frames, 0}, count, true);
+    int forks = 0;
+    IR_FOR_EACH(q->g, n) {
+        ctx_progress(q->ctx, "sensitivity", (double)(first + forks) / y->count);
+        for (; forks < count && y->culprits[first + forks].first == n; forks++)
+            stream_fork(s);
+        if (is_product(n) || !plan_is_tail(q, n))
+            stream_run(s, n, 0, s->frames);
+        for (int i = 0; i < n->out_count && s->values[n->out[i]->id]; i++) {
+            const ir_tensor *t = n->out[i];
+            int weights = y->by_node[n->id] - first, values = y->by_group[group_of(q, t)] - first;
+            if (weights > 0 && weights <= forks)
+                run_rounded_weights(y, s, n, weights);
+            if (values > 0 && values <= forks)
+                round_values(y, s, t, values);
+            for (int k = 1; is_head(q, t) && k <= forks; k++)
+                y->culprits[first + k - 1].error +=
+                    noise_over_signal(stream_frame(s, t, 0), stream_frame(s, t, k * y->frames),
+                                      ir_elements(&t->shape) * (size_t)y->frames) /
+                    y->heads;
+        }
+        stream_pass(s, n);
     }
-    float **got = peek_reals(s, p, heads);
-    for (int i = 0; i < rounded.count; i++)
-        rounded.items[i]->quant.pinned = false;
-    double error = 0;
-    for (int i = 0; i < heads.count; i++)
-        error += noise_over_signal(want[i], got[i],
-                                   ir_elements(&heads.items[i]->shape) * (size_t)s->frames);
     pool_free(p);
-    return error;
 }
 
-culprit *sensitivity_measure(quantizer *q, pool *p, int *count)
+culprit *sensitivity_measure(const quantizer *q, bool weights, int *count)
 {
-    culprit *culprits = list_culprits(q, p, count);
-    pool *scratch = pool_new(p);
-    tensor_list heads = tensors_where(q, scratch, is_head);
+    inquiry y = {q, .by_group = POOL_NEW(q->pool, int, q->groups->count),
+                 .by_node = POOL_NEW(q->pool, int, q->g->node_count),
+                 .heads = tensors_where(q, q->pool, is_head).count};
+    list_culprits(&y, weights);
     double time = 1;
     IR_FOR_EACH(q->g, n)
-        time += estimate_latency(n, 0) * *count / 2;
-    int frames = (int)MIN(MAX(PROBE_NS / time, 1), PROBE_FRAMES), all = heads.count, next = 0;
-    stream *s = stream_open(q, scratch, sample_of(q, frames, 0), true);
-    float **want = all ? peek_reals(s, scratch, heads) : NULL;
-    for (ir_node *n = q->g->first; n && heads.count; n = n->next) {
-        for (; next < *count && culprits[next].tensors.items[0]->producer == n; next++) {
-            ctx_progress(q->ctx, "sensitivity", (double)next / *count);
-            culprits[next].error = probe(q, s, culprits[next].tensors, heads, want) / all;
-        }
-        stream_step(s, n);
-        if (heads.items[0]->producer == n) {
-            heads = (tensor_list){heads.items + 1, heads.count - 1};
-            want++;
-        }
-    }
-    pool_free(scratch);
-    return culprits;
+        time += estimate_latency(n, 0) * y.count / 2;
+    int room = stream_room(q);
+    y.frames = (int)MAX(MIN(MIN(PROBE_NS / time, PROBE_FRAMES), MIN(q->fitted, room / 8)), 1);
+    int together = MAX(room / y.frames - 1, 1);
+    for (int first = 0; first < y.count; first += together)
+        probe(&y, first, MIN(together, y.count - first));
+    *count = y.count;
+    return y.culprits;
 }
 
 static bool is_output(const quantizer *q, const ir_tensor *t)
@@ -131,8 +181,8 @@ double measure_sqnr(const quantizer *q)
     tensor_list outputs = tensors_where(q, p, smooth ? is_output : is_head);
     bool judged = q->frames->count > q->fitted;
     sample frames = sample_of(q, judged ? 0 : MEASURED_FRAMES, MEASURED_FRAMES);
-    float **want = peek_reals(stream_open(q, p, frames, true), p, outputs);
-    float **got = peek_reals(stream_open(q, p, frames, false), p, outputs);
+    float **want = peek_reals(stream_open(q, p, frames, 0, true), p, outputs);
+    float **got = peek_reals(stream_open(q, p, frames, 0, false), p, outputs);
     double worst = 1e-15;
     for (int i = 0; i < outputs.count; i++) {
         size_t count =

@@ -4,14 +4,18 @@
 
 #include "quantize/observe.h"
 
-/* Tensors that are rounded, or widened, together: a group, or several in a very deep net. */
+/* What is rounded, or widened, together: a group of tensors or a layer's weights, or several of
+ * them in a very deep net. */
 typedef struct {
-    tensor_list tensors; /* in running order */
-    double error;        /* noise over signal at the last products, from these roundings alone */
+    tensor_list tensors;
+    tensor_list weighted; /* the results of the convolutions whose weights it has */
+    const ir_node *first;
+    double error; /* noise over signal at the last products, from these roundings alone */
 } culprit;
 
-/* In running order, for the present ranges. Groups that are wide already are left out. */
-culprit *sensitivity_measure(quantizer *q, pool *p, int *count);
+/* In running order, for the present grids and weights. What is wide already is left out, and so are
+ * weights unless `weights` is set. */
+culprit *sensitivity_measure(const quantizer *q, bool weights, int *count);
 
 /* The least SQNR among the outputs of the net as it stands, in dB; on the judging frames if there
  * are any. The last products stand in for outputs that are indices or selections. */

@@ -1,6 +1,8 @@
 /* TIDL's activation ranges: each frame's extremes or percentiles, blended from frame to frame. */
 #include "quantize/observe.h"
 
+#include <math.h>
+
 typedef struct {
     const quantizer *q;
     tensor_list tensors;
@@ -29,7 +31,7 @@ static void scan_range(void *user, int index, const void *values, void *digest)
     const ir_tensor *t = k->tensors.items[index];
     size_t count = ir_elements(&t->shape);
     range r = telling_range(k->q, t, values, values_range(values, count));
-    if (k->percent > 0) {
+    if (k->percent > 0 && isfinite(r.high - r.low)) {
         histogram h = {.span = r};
         histogram_add(&h, values, count);
         r = histogram_shrink(&h, k->percent);

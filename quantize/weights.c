@@ -198,3 +198,10 @@ void weights_round(quantizer *q, ir_node *conv, float limit)
     }
     pool_release(row);
 }
+
+void weights_round_all(quantizer *q)
+{
+    IR_FOR_EACH(q->g, n)
+        if (n->op == OP_CONV)
+            weights_round(q, n, q->settings.steps & CLIP_WEIGHTS ? weights_limit(q, n) : 0);
+}
