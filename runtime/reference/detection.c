@@ -82,10 +82,28 @@ RT_INLINE float scale_of(const rt_plane *in, int channel, float *zero)
     return (in->grid ? in->grid[index] : 1) * (in->gain ? in->gain->value : 1);
 }
 
-RT_INLINE float real_at(const rt_plane *in, const void *cell, int channel)
+/* Loops without branches, here and below, are for compilers to vectorize. */
+RT_INLINE void load_channels(const rt_plane *in, const rt_u8 *cell, int channel, int step,
+                             int count, float *values)
 {
     float zero, scale = scale_of(in, channel, &zero);
-    return (stored_at(in, cell, channel) - zero) * scale;
+    int k;
+    if (in->type == TIDLC_U8)
+        for (k = 0; k < count; k++)
+            values[k] = (float)cell[channel + k * step];
+    else if (in->type == TIDLC_S16)
+        for (k = 0; k < count; k++)
+            values[k] = (float)((const rt_s16 *)cell)[channel + k * step];
+    else
+        for (k = 0; k < count; k++)
+            values[k] = ((const float *)cell)[channel + k * step];
+    if (in->grid && in->grid_axis)
+        for (k = 0; k < count; k++)
+            values[k] = (values[k] - in->grid[2 * in->channels + channel + k * step]) *
+                        in->grid[channel + k * step];
+    else if (in->grid)
+        for (k = 0; k < count; k++)
+            values[k] = (values[k] - zero) * scale;
 }
 
 /* Values [first, first + count) of an anchor's field. */
@@ -94,9 +112,11 @@ static void load(const search *s, const rt_detection_field *f, int anchor, int f
 {
     const rt_plane *in = s->job->in + f->input;
     const rt_u8 *cell = rt_pixel(in, 0, anchor / f->anchors);
-    int k, channel = f->first + anchor % f->anchors * f->anchor_step;
-    for (k = 0; k < count; k++)
-        values[k] = real_at(in, cell, channel + (first + k) * f->value_step);
+    int channel = f->first + anchor % f->anchors * f->anchor_step + first * f->value_step;
+    if (f->value_step == 1)
+        load_channels(in, cell, channel, 1, count, values);
+    else
+        load_channels(in, cell, channel, f->value_step, count, values);
 }
 
 static float largest(const float *values, int count)
@@ -107,14 +127,16 @@ static float largest(const float *values, int count)
     return most;
 }
 
-static void softmax(float *values, int count)
+/* A softmax, but for the division by the sum that it returns. */
+static float exponentials(float *values, int count)
 {
     float most = largest(values, count), sum = 0;
     int k;
     for (k = 0; k < count; k++)
-        sum += values[k] = vf_exp(values[k] - most);
+        values[k] = vf_exp(values[k] - most);
     for (k = 0; k < count; k++)
-        values[k] /= sum;
+        sum += values[k];
+    return sum;
 }
 
 static float converted(const search *s, float value)
@@ -177,7 +199,7 @@ static void offer(search *s, float score, int anchor, int label)
 }
 
 /* The least value that may still convert to a useful score, with room for rounding. For a softmax
- * it is relative to the anchor's largest value. */
+ * it is relative to the background's value: a class scores at most the sigmoid of its lead. */
 static float least_useful(search *s)
 {
     float score = s->count == s->capacity ? s->batch->score : s->rules->score_threshold;
@@ -185,9 +207,9 @@ static float least_useful(search *s)
     if (s->rules->score_code == SCORE_IDENTITY)
         return score - vf_abs(score) * 1e-5F;
     score = vf_min(score, 1) * 0.9999F;
-    if (!(score > 1e-30F))
+    if (!(score > 1e-30F) || (s->rules->score_code == SCORE_SOFTMAX && s->rules->background < 0))
         return -RT_INFINITY;
-    return vf_log(s->rules->score_code == SCORE_SIGMOID ? score / (1 - score) : score) - 1e-3F;
+    return vf_log(score / (1 - score)) - 1e-3F;
 }
 
 /* Leaves the scores of an anchor in s->values. They are -infinity where the value is below
@@ -196,16 +218,18 @@ static int score_anchor(const search *s, const rt_detection_head *head, int anch
 {
     const rt_detection_rules *r = s->rules;
     float *v = s->values, objectness = 1;
-    int k, any = 0;
+    int k, passing = 0;
     load(s, head->field + FIELD_SCORE, anchor, 0, r->classes, v);
-    if (r->score_code == SCORE_SOFTMAX)
-        least += largest(v, r->classes);
+    if (r->score_code == SCORE_SOFTMAX && r->background >= 0)
+        least += v[r->background];
     for (k = 0; k < r->classes; k++)
-        any |= k != r->background && v[k] >= least;
-    if (!any)
+        passing += v[k] >= least;
+    if (passing == (r->background >= 0 && v[r->background] >= least))
         return 0;
     if (r->score_code == SCORE_SOFTMAX) {
-        softmax(v, r->classes);
+        float sum = exponentials(v, r->classes);
+        for (k = 0; k < r->classes; k++)
+            v[k] /= sum;
         return 1;
     }
     if (head->field[FIELD_OBJECTNESS].input >= 0) {
@@ -261,8 +285,7 @@ static void set_gates(const search *s, const rt_detection_field *f, int values, 
 }
 
 /* Defines a search for the first cell from `cell` on in which any of `count` channels, `step`
- * apart, reaches its gate. The loop over neighbours has no branch, so that compilers vectorize it.
- */
+ * apart, reaches its gate. */
 #define DEFINE_SKIP(name, type, flag)                                                              \
     static int name(const rt_plane *in, const void *gates, int cell, int first, int count,         \
                     int step)                                                                      \
@@ -367,14 +390,14 @@ static void locate(const search *s, int anchor, place *at)
 static float box_value(const search *s, const place *at, int index)
 {
     int k, bins = RT_MAX(s->rules->bins, 1);
-    float mean = 0;
+    float mean = 0, sum;
     load(s, at->head->field + FIELD_BOX, at->index, index * bins, bins, s->values);
     if (!s->rules->bins)
         return s->values[0];
-    softmax(s->values, bins);
+    sum = exponentials(s->values, bins);
     for (k = 1; k < bins; k++)
         mean += (float)k * s->values[k];
-    return mean;
+    return mean / sum;
 }
 
 /* The two edges along one axis, from its two values. */
