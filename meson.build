@@ -1,4 +1,4 @@
-project('tidlc', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
+project('tidlc', 'c', version: '1.0.0', license: 'MIT', meson_version: '>=1.0',
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'])
 
 fs = import('fs')
@@ -12,11 +12,11 @@ strict = cc.get_supported_arguments('-Wpedantic', '-Wshadow', '-Wstrict-prototyp
 
 includes = include_directories('.', 'include', 'lib')
 libm = cc.find_library('m')
-threads = dependency('threads')
+runtime_only = get_option('runtime_only')
 
 # Each module is a static library <name>_lib, used through <name>_dep.
-foreach folder : ['runtime', 'lib/base', 'lib/wire', 'lib/data', 'lib/ir', 'frontends',
-    'lib/compile', 'lib/exec', 'lib/passes', 'quantize', 'lib/analyze', 'lib/export', 'lib/api',
-    'examples', 'test']
+modules = ['lib/base', 'lib/wire', 'lib/data', 'lib/ir', 'frontends', 'lib/compile', 'lib/exec',
+  'lib/passes', 'quantize', 'lib/analyze', 'lib/export', 'lib/api']
+foreach folder : ['include', 'runtime'] + (runtime_only ? ['lib'] : modules + ['lib', 'examples', 'test'])
   subdir(folder)
 endforeach

@@ -26,9 +26,20 @@ typedef struct {
     int override_count;
 } arguments;
 
+typedef struct {
+    const char *name;
+    int (*run)(const arguments *);
+    /* It also says which options are taken, and that those outside brackets are needed. */
+    const char *usage;
+    const char *meaning;
+} command;
+
+extern const command commands[]; /* the last has no name */
+
 /* Each returns the exit status. */
 int command_import(const arguments *a);
 int command_options(const arguments *a);
+int command_manual(const arguments *a);
 int command_run(const arguments *a);
 int command_eval(const arguments *a);
 int command_dump(const arguments *a);

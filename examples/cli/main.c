@@ -8,15 +8,7 @@
 
 #define MAX_THREADS 1024
 
-typedef struct {
-    const char *name;
-    int (*run)(const arguments *);
-    const char
-        *usage; /* also says which options it takes, and that those outside brackets are needed */
-    const char *meaning;
-} command;
-
-static const command commands[] = {
+const command commands[] = {
     {"import", command_import, "CONFIG|MODEL [--KEY VALUE...] [--force] [--threads N] [--json]",
      "Imports a model. Each --KEY overrides the config; --help-KEY explains one."},
     {"run", command_run, "NET --input FILE --output-dir DIR [--threads N] [--isa NAME] [--json]",
@@ -33,15 +25,14 @@ static const command commands[] = {
     {"dump", command_dump, "NET [--json]", "Lists the inputs, outputs, memory and layers."},
     {"options", command_options, "[KEY] [--json] [--markdown]",
      "Lists the keys, with their defaults and meanings."},
-};
-
-#define COMMANDS_END (commands + sizeof commands / sizeof *commands)
+    {"manual", command_manual, "[man|bash]", "Prints the manual page, or the bash completion."},
+    {NULL}};
 
 static int print_help(FILE *out, const command *only)
 {
     if (!only)
         fprintf(out, "Imports trained networks, quantizes them and runs them.\n\n");
-    for (const command *c = commands; c < COMMANDS_END; c++)
+    for (const command *c = commands; c->name; c++)
         if (!only || c == only)
             fprintf(out, "tidlc %s %s\n    %s\n", c->name, c->usage, c->meaning);
     if (!only)
@@ -164,9 +155,9 @@ int main(int argc, char **argv)
     if (!strcmp(argv[1], "--version"))
         return printf("tidlc %s\n", tidlc_version()) < 0;
     const command *c = commands;
-    while (c < COMMANDS_END && strcmp(c->name, argv[1]))
+    while (c->name && strcmp(c->name, argv[1]))
         c++;
-    if (c == COMMANDS_END)
+    if (!c->name)
         return misuse(NULL, "there is no command \"%s\"", argv[1]);
 
     console_start();

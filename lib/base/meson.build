@@ -1,3 +1,4 @@
+threads = dependency('threads')
 base_sources = files('config.c', 'context.c', 'file.c', 'map.c', 'option_check.c', 'options.c',
   'pool.c', 'workers.c')
 base_lib = static_library('base', base_sources,

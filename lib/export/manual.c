@@ -94,6 +94,11 @@ char *manual_json(pool *p, option_key first, option_key end)
                   : info->kind == KIND_UNUSED ? "unused"
                                               : "refused");
         json_text(j, "values", is_active(info) ? values(p, key) : NULL);
+        json words = json_array(j, "words");
+        for (int value = 0; info->words && value <= info->high; value++)
+            if (option_word(p, key, value))
+                json_text(words, NULL, option_word(p, key, value));
+        json_text(j, "heading", heading(key));
         json_text(j, "default", info->unset);
         json_text(j, "meaning", info->meaning);
     }

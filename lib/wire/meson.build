@@ -1,8 +1,14 @@
-nanopb = cc.find_library('protobuf-nanopb', has_headers: 'pb_decode.h', required: false)
-if not nanopb.found()
-  nanopb = dependency('nanopb', fallback: ['nanopb', 'nanopb_dep'])
+nanopb = cc.find_library('protobuf-nanopb', has_headers: 'pb_decode.h', static: true,
+  required: false)
+if nanopb.found() and get_option('wrap_mode') != 'forcefallback'
+  nanopb_archive = '-lprotobuf-nanopb'
+  nanopb_generator = find_program('nanopb_generator.py', 'nanopb_generator')
+else
+  wrap = subproject('nanopb')
+  nanopb = wrap.get_variable('nanopb_dep').as_system()
+  nanopb_archive = wrap.get_variable('nanopb_lib')
+  nanopb_generator = wrap.get_variable('nanopb_generator')
 endif
-nanopb_generator = find_program('nanopb_generator.py', 'nanopb_generator')
 
 wire_sources = files('flatbuffers.c', 'flexbuffers.c', 'protobuf.c', 'textformat.c')
 wire_headers = []

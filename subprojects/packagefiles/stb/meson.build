@@ -1,0 +1,3 @@
+project('stb', 'c', license: 'MIT')
+
+stb_dep = declare_dependency(include_directories: '.')

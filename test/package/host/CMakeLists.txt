@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.16)
+project(host C CXX)
+find_package(tidlc REQUIRED)
+
+add_executable(classify classify.c)
+add_executable(host host.cpp)
+add_executable(run_net run_net.c)
+target_link_libraries(classify tidlc::tidlc)
+target_link_libraries(host tidlc::tidlc)
+target_link_libraries(run_net tidlc::tidlc-rt)
