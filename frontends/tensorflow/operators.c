@@ -274,6 +274,7 @@ static const tr_operator operators[] = {
     {"Dequantize", dequantize, 3},
     {"Div", tr_binary, 2, BINARY_DIV},
     {"DivNoNan", divide_or_zero, 2},
+    {"Einsum", tr_einsum, 1},
     {"Elu", tf_elu, 1},
     {"EnsureShape", tr_identity, 1, 0, "shape"},
     {"Equal", tr_binary, 2, BINARY_EQUAL},

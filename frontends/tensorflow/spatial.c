@@ -121,12 +121,10 @@ static const src_node *first_producer(const map *producers, const src_node *n)
 /* The nodes that it bypasses stay, for any other reader. */
 void tf_merge_dilations(pool *p, src_model *model)
 {
-    const src_node *original = model->nodes;
     map producers = {.pool = p};
-    for (const src_node *n = original; n < original + model->node_count; n++)
+    for (const src_node *n = model->nodes; n < model->nodes + model->node_count; n++)
         if (n->output_count == 1 && n->outputs[0])
             map_set(&producers, n->outputs[0], n);
-    model->nodes = POOL_COPY(p, src_node, original, model->node_count);
 
     for (src_node *end = model->nodes; end < model->nodes + model->node_count; end++) {
         if (!is_either(end, "BatchToSpaceND", "BATCH_TO_SPACE_ND") || end->input_count != 3)
@@ -137,7 +135,7 @@ void tf_merge_dilations(pool *p, src_model *model)
             continue;
         const src_node *start = first_producer(&producers, conv);
         if (!is_either(start, "SpaceToBatchND", "SPACE_TO_BATCH_ND") || start->input_count != 3 ||
-            conv->input_count < 2)
+            conv->input_count < 2 || conv->input_count > 3)
             continue;
         const char *inputs[OUTER_INPUTS] = {
             start->inputs[0], conv->inputs[1],  conv->input_count > 2 ? conv->inputs[2] : NULL,
