@@ -3,7 +3,7 @@
 
 extern rt_choose_fn *const rt_choosers_reference[RT_KERNELS];
 
-#ifdef RT_HAVE_X86
+#ifdef RT_HAVE_AVX2
 extern rt_choose_fn *const rt_choosers_avx512[RT_KERNELS];
 extern rt_choose_fn *const rt_choosers_avx2[RT_KERNELS];
 
@@ -23,7 +23,7 @@ static int has_avx512(void)
 #endif
 
 const rt_isa rt_isas[] = {
-#ifdef RT_HAVE_X86
+#ifdef RT_HAVE_AVX2
     {"avx512", has_avx512, rt_choosers_avx512},
     {"avx2", has_avx2, rt_choosers_avx2},
 #endif

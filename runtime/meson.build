@@ -1,11 +1,35 @@
 lanes = files('lanes/elementwise.c', 'lanes/reduce.c', 'lanes/resize.c', 'lanes/tile.c',
   'lanes/window.c')
+tuned = files('tuned/bytes.c', 'tuned/conv.c', 'tuned/depthwise.c', 'tuned/epilogue.c',
+  'tuned/gemm.c', 'tuned/move.c', 'tuned/product.c', 'tuned/table.c')
 runtime_sources = lanes + files('check.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'net.c',
   'status.c', 'validate.c', 'weights.c', 'reference/bytes.c', 'reference/conv.c',
   'reference/detection.c', 'reference/indexing.c', 'reference/move.c', 'reference/table.c')
 runtime_sources += files('frame.c', 'frame_geometry.c')
 
-runtime_lib = static_library('runtime', runtime_sources, c_args: strict,
-  include_directories: includes, override_options: 'c_std=c89')
+# By processor family and instruction set: the vector header, then the compiler's flags.
+avx2 = ['-mavx2', '-mfma', '-mbmi2']
+isas = {
+  'x86_64': {
+    'avx512': ['x86/avx512.h', avx2, '-mavx512vnni', '-mavx512bw', '-mavx512vl', '-mavx512dq'],
+    'avx2': ['x86/avx2.h', avx2],
+  },
+}.get(host_machine.cpu_family(), {})
+
+isa_libs = []
+isa_args = []
+foreach name, isa : isas
+  flags = []
+  foreach i : range(1, isa.length())
+    flags += isa[i]
+  endforeach
+  isa_libs += static_library(name, lanes, tuned, include_directories: includes,
+    c_args: [strict, flags, '-DRT_VECTOR_HEADER="runtime/@0@"'.format(isa[0])],
+    override_options: 'optimization=2')
+  isa_args += '-DRT_HAVE_' + name.to_upper()
+endforeach
+
+runtime_lib = static_library('runtime', runtime_sources, c_args: [strict, isa_args],
+  link_whole: isa_libs, include_directories: includes, override_options: 'c_std=c89')
 runtime_dep = declare_dependency(link_with: runtime_lib, include_directories: includes,
   dependencies: libm)

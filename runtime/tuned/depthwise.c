@@ -1,0 +1,377 @@
+/* Depthwise convolutions of bytes. The bytes of DOT_TAPS rows are interleaved, so that one dot
+ * product takes that many taps of a column. A 3x3 window slides through registers; any other goes
+ * through a group of interleaved rows in the scratch, which later output rows use again. */
+#include "runtime/tuned/slab.h"
+
+#define AT_ONCE (VREGISTERS / 8) /* pixels */
+#define MOST_COLUMNS 24
+#define MOST_SLOTS 8
+
+/* The rows of one group, at a slab's channels. Padding is a row with a step of 0. */
+typedef struct {
+    const rt_u8 *row[DOT_TAPS], *pad;
+    ptrdiff_t step[DOT_TAPS];
+    int width, apart, count;
+} source;
+
+RT_INLINE void find_rows(const rt_job *job, const slab *s, int top, int rows, int parts, source *in)
+{
+    const rt_window *w = &((const rt_conv *)job->params)->window;
+    in->pad = (const rt_u8 *)&s->pad;
+    UNROLL
+    for (int k = 0; k < rows; k++) {
+        int y = top + k * w->dilation[0];
+        bool inside = y >= 0 && y < job->in->height;
+        in->row[k] = inside ? rt_row(job->in, y) + s->first : in->pad;
+        in->step[k] = inside ? job->in->step : 0;
+    }
+    in->width = job->in->width;
+    in->apart = job->out->width / parts * w->stride[1];
+    in->count = readable(job->in, s, parts);
+}
+
+/* Column x of the first part, and its like in the others. Rows past `rows` meet zero weights. */
+RT_INLINE void load_column(const source *in, int x, int rows, int parts, vi *out)
+{
+    vi bytes[DOT_TAPS];
+    if (__builtin_expect(x >= 0 && x + (parts - 1) * in->apart < in->width, 1)) {
+        UNROLL
+        for (int k = 0; k < rows; k++)
+            bytes[k] =
+                vb_gather(in->row[k] + x * in->step[k], in->apart * in->step[k], parts, in->count);
+    } else {
+        UNROLL
+        for (int k = 0; k < rows; k++) {
+            const rt_u8 *at[4];
+            UNROLL
+            for (int part = 0; part < parts; part++) {
+                int column = x + part * in->apart;
+                at[part] =
+                    column >= 0 && column < in->width ? in->row[k] + column * in->step[k] : in->pad;
+            }
+            bytes[k] = parts == 1 ? vi_load(in->pad) : vb_load_parts(at, parts, in->count);
+        }
+    }
+    UNROLL
+    for (int k = rows; k < DOT_TAPS; k++)
+        bytes[k] = bytes[rows - 1];
+    vb_interleave(bytes, false, out);
+}
+
+/* How the window's rows form groups. */
+typedef struct {
+    int groups, last; /* the first row of the last group */
+    int passes;       /* 2 if the weights with their bias need more than a byte */
+    rt_u32 vectors;   /* of a slab's weights: [group][pass][column][4] */
+    int columns, slots;
+    rt_u32 slot_vectors;
+} plan;
+
+static int span(const rt_window *w, int columns)
+{
+    return (columns - 1) * w->stride[1] + (w->size[1] - 1) * w->dilation[1] + 1;
+}
+
+static plan make_plan(const rt_job *job)
+{
+    const rt_conv *c = job->params;
+    const rt_window *w = &c->window;
+    plan p = {RT_DIVIDE_UP(w->size[0], DOT_TAPS), .passes = c->weight_bias ? 2 : 1};
+    p.last = p.groups > 1 ? RT_ROUND_UP(w->size[0] - DOT_TAPS, w->stride[0]) : 0;
+    p.last = RT_MIN(p.last, (p.groups - 1) * DOT_TAPS);
+    p.vectors = rt_times((rt_u32)(p.groups * p.passes * 4), (rt_u32)w->size[1]);
+    /* A group that a later output row needs waits in a slot. */
+    p.slots = w->dilation[0] == 1 && p.last % w->stride[0] == 0 ? p.last / w->stride[0] + 1 : 0;
+    p.slots = p.slots > MOST_SLOTS || DOT_TAPS % w->stride[0] ? 0 : p.slots;
+    size_t room =
+        rt_scratch_budget(job, 24 << 10) / (4 * VBYTES) / (size_t)RT_MAX(p.slots, p.groups);
+    p.columns = ((int)room - span(w, 1)) / w->stride[1] + 1;
+    p.columns = RT_CLAMP(p.columns / AT_ONCE * AT_ONCE, AT_ONCE, MOST_COLUMNS);
+    p.slot_vectors = rt_times((rt_u32)span(w, p.columns), 4);
+    return p;
+}
+
+static int first_row(const plan *p, int group)
+{
+    return RT_MIN(group * DOT_TAPS, p->last);
+}
+
+/* A tap's weights plus their bias, as the sum of two passes. */
+static vi load_tap(const rt_job *job, const slab *s, int tap, int pass)
+{
+    const rt_conv *c = job->params;
+    const rt_s8 *w = RT_ITEMS(job, rt_s8, c->weights) + (ptrdiff_t)tap * job->in->channels;
+    const rt_s32 *bias = RT_ITEMS(job, rt_s32, c->weight_bias);
+    rt_s8 shares[VBYTES];
+    if (!bias)
+        return slab_repeat(s, w);
+    for (int i = 0; i < s->count; i++) {
+        int sum = w[s->first + i] + bias[s->first + i];
+        shares[i] = (rt_s8)((sum + pass) >> 1);
+    }
+    return vb_gather((const rt_u8 *)shares, 0, s->parts, s->count);
+}
+
+static void prepare(const rt_job *job, void *prepared)
+{
+    const rt_conv *c = job->params;
+    const rt_s32 *size = c->window.size;
+    plan p = make_plan(job);
+    for (int index = 0; index < slab_count(job); index++) {
+        slab *s = start_slab(job, &c->requant, prepared, index, p.vectors);
+        vi rows[DOT_TAPS] = {vi_set(0)}, zeros[4], *w = s->weights;
+        s->pad = slab_repeat(s, RT_ITEMS(job, rt_u8, c->pad));
+        vb_interleave(rows, false, zeros);
+        for (int i = 0; i < p.groups * p.passes * size[1]; i++, w += 4) {
+            int group = i / size[1] / p.passes;
+            for (int k = 0; k < DOT_TAPS; k++) {
+                int row = first_row(&p, group) + k;
+                rows[k] =
+                    row >= group * DOT_TAPS && row < size[0]
+                        ? load_tap(job, s, row * size[1] + i % size[1], i / size[1] % p.passes)
+                        : vi_set(0);
+            }
+            vb_interleave(rows, true, w);
+            for (int q = 0; q < 4 && DOT_FLIP; q++)
+                s->start[q] = vi_add(s->start[q], -vi_dot(vi_set(0), zeros[q], w[q]));
+        }
+    }
+}
+
+#if DOT_TAPS == 4 && VREGISTERS == 32
+RT_INLINE void slide(const rt_job *job, const slab *s, int stride, bool plain, int parts)
+{
+    const rt_conv *c = job->params;
+    int dilation = stride == 1 ? c->window.dilation[1] : 1, pad = c->window.pad[1];
+    vi w[3][4], left[4], middle[4], right[4], sums[4];
+    UNROLL
+    for (int i = 0; i < 12; i++)
+        w[i / 4][i % 4] = s->weights[i];
+    for (int y = job->y0; y < job->y1; y++) {
+        strip out = start_strip(job, s, !plain && c->residual, y, job->out->width, parts);
+        source in;
+        find_rows(job, s, rt_tap(&c->window, 0, y, 0), 3, parts, &in);
+        for (int phase = 0; phase < dilation; phase++) {
+            load_column(&in, phase - pad, 3, parts, left);
+            if (stride == 1)
+                load_column(&in, phase - pad + dilation, 3, parts, middle);
+            for (int x = phase; x < out.length; x += dilation) {
+                if (stride == 2)
+                    load_column(&in, 2 * x - pad + 1, 3, parts, middle);
+                load_column(&in, stride * x - pad + 2 * dilation, 3, parts, right);
+                UNROLL
+                for (int q = 0; q < 4; q++) {
+                    sums[q] = vi_dot(vi_dot(s->start[q], left[q], w[0][q]), middle[q], w[1][q]);
+                    sums[q] = vi_dot(sums[q], right[q], w[2][q]);
+                    left[q] = stride == 1 ? middle[q] : right[q];
+                    middle[q] = right[q];
+                }
+                store_sums(&out, &s->e, x, sums, plain, parts);
+            }
+        }
+    }
+}
+
+#define DEFINE_SLIDE(name, stride, plain)                                                          \
+    static void name(const rt_job *job)                                                            \
+    {                                                                                              \
+        for (int index = 0; index < slab_count(job); index++) {                                    \
+            const slab *s = slab_at(job, index, 12);                                               \
+            BY_PARTS(s->parts, slide, job, s, stride, plain);                                      \
+        }                                                                                          \
+    }
+
+DEFINE_SLIDE(slide_plain_by_1, 1, true)
+DEFINE_SLIDE(slide_plain_by_2, 2, true)
+DEFINE_SLIDE(slide_by_1, 1, false)
+DEFINE_SLIDE(slide_by_2, 2, false)
+
+static void choose_slide(const rt_conv *c, rt_choice *choice)
+{
+    const rt_window *w = &c->window;
+    bool plain = c->requant.kind == RT_PLAIN;
+    if (w->size[0] != 3 || w->size[1] != 3 || c->weight_bias || c->requant.kind == RT_REAL ||
+        (w->stride[1] > 1 && w->stride[1] * w->dilation[1] > 2))
+        return;
+    choice->run = w->stride[1] == 1 ? plain ? slide_plain_by_1 : slide_by_1
+                  : plain           ? slide_plain_by_2
+                                    : slide_by_2;
+    choice->scratch_bytes = 0;
+}
+#else
+#define choose_slide(c, choice)
+#endif
+
+RT_INLINE void interleave_group(const rt_job *job, const slab *s, int top, int left, int columns,
+                                vi *to, int parts)
+{
+    source in;
+    find_rows(job, s, top, DOT_TAPS, parts, &in);
+    for (int x = left; x < left + columns; x++, to += 4) {
+        vi column[4];
+        load_column(&in, x, DOT_TAPS, parts, column);
+        UNROLL
+        for (int q = 0; q < 4; q++)
+            to[q] = column[q];
+    }
+}
+
+/* Where the interleaved groups of an output row are. */
+typedef struct {
+    const plan *plan;
+    const vi *base;
+    int slot; /* of the first group */
+    int stride;
+} staged;
+
+RT_INLINE int slot_of(const staged *g, int group)
+{
+    const plan *p = g->plan;
+    int slot = g->slot + (first_row(p, group) >> g->stride / 2); /* strides are 1, 2 or 4 */
+    return !p->slots ? group : slot < p->slots ? slot : slot - p->slots;
+}
+
+/* The sums of AT_ONCE pixels. Where `width` and `stride` are constants, they share their loads. */
+RT_INLINE void add_taps(const staged *g, const slab *s, int x, int width, int stride, int dilation,
+                        vi sums[][4])
+{
+    const vi *w = s->weights;
+    UNROLL
+    for (int i = 0; i < AT_ONCE * 4; i++)
+        sums[i / 4][i % 4] = s->start[i % 4];
+    for (int group = 0; group < g->plan->groups; group++) {
+        const vi *in = g->base + (size_t)slot_of(g, group) * g->plan->slot_vectors + x * stride * 4;
+        for (int pass = 0; pass < g->plan->passes; pass++, w += width * 4) {
+            if (__builtin_constant_p(width)) {
+                UNROLL
+                for (int q = 0; q < 4; q++)
+                    UNROLL
+                for (int k = 0; k < width; k++)
+                    UNROLL
+                for (int m = 0; m < AT_ONCE; m++)
+                    sums[m][q] = vi_dot(sums[m][q], in[(m * stride + k) * 4 + q], w[k * 4 + q]);
+                continue;
+            }
+            for (ptrdiff_t k = 0; k < width; k++)
+                UNROLL
+            for (int i = 0; i < AT_ONCE * 4; i++)
+                sums[i / 4][i % 4] = vi_dot(
+                    sums[i / 4][i % 4], in[(i / 4 * (ptrdiff_t)stride + k * dilation) * 4 + i % 4],
+                    w[k * 4 + i % 4]);
+        }
+    }
+}
+
+/* A column has its four sums; or, with an integer epilogue, the two halves from `narrow`. */
+RT_INLINE void sum_columns(const staged *g, const slab *s, int columns, vi results[][4], int width,
+                           int stride, int dilation)
+{
+    for (int x = 0; x < columns; x += AT_ONCE, results += AT_ONCE) {
+        vi sums[AT_ONCE][4];
+        add_taps(g, s, x, width, stride, dilation, sums);
+        if (s->e.kind == RT_REAL) {
+            UNROLL
+            for (int i = 0; i < AT_ONCE * 4; i++)
+                results[i / 4][i % 4] = sums[i / 4][i % 4];
+        } else {
+            UNROLL
+            for (int i = 0; i < AT_ONCE * 2; i++)
+                results[i / 2][i % 2] =
+                    narrow(&s->e, i % 2, sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
+        }
+    }
+}
+
+RT_INLINE void store_columns(const rt_job *job, const slab *s, int y, int x, int columns,
+                             vi results[][4], int parts)
+{
+    strip out =
+        start_strip(job, s, ((const rt_conv *)job->params)->residual, y, job->out->width, parts);
+    for (int i = 0; i < columns; i++)
+        store_column(&out, &s->e, x + i, results[i][0], results[i][1], s->e.kind == RT_PLAIN,
+                     parts);
+}
+
+static void finish_reals(const rt_job *job, const slab *s, int y, int x, int columns,
+                         vi results[][4])
+{
+    _Alignas(VBYTES) float sums[MOST_COLUMNS][VBYTES];
+    int apart = job->out->width / s->parts;
+    for (int i = 0; i < columns; i++)
+        for (int c = 0; c < VBYTES; c += 4)
+            memcpy(sums[i] + c, (rt_s32 *)&results[i][c / 4 % 4] + c / 16 * 4, 16);
+    for (int part = 0; part < s->parts; part++) {
+        rt_tile t = {y, x + part * apart,
+                     part < s->parts - 1 ? RT_MIN(columns, apart - x) : columns, s->first,
+                     s->count};
+        if (t.pixels > 0)
+            rt_finish_sums(job, &t, s->first, sums[0] + part * VBYTES / s->parts, VBYTES, true);
+    }
+}
+
+/* Takes some columns of a slab down the job's rows. */
+static void run_columns(const rt_job *job, const plan *p, const slab *s, int x, int columns)
+{
+    const rt_window *w = &((const rt_conv *)job->params)->window;
+    staged g = {p, job->scratch, 0, w->stride[0]};
+    int left = rt_tap(w, 1, x, 0), held[MOST_SLOTS];
+    vi results[MOST_COLUMNS][4];
+    for (int i = 0; i < MOST_SLOTS; i++)
+        held[i] = INT32_MIN;
+    for (int y = job->y0; y < job->y1; y++, g.slot = g.slot + 1 < p->slots ? g.slot + 1 : 0) {
+        for (int group = 0; group < p->groups; group++) {
+            int top = rt_tap(w, 0, y, first_row(p, group)), slot = slot_of(&g, group);
+            if (p->slots && held[slot] == top)
+                continue;
+            held[slot % MOST_SLOTS] = top;
+            BY_PARTS(s->parts, interleave_group, job, s, top, left, span(w, columns),
+                     (vi *)job->scratch + (size_t)slot * p->slot_vectors);
+        }
+        if (w->size[1] == 5 && w->stride[1] == 1 && w->dilation[1] == 1)
+            sum_columns(&g, s, columns, results, 5, 1, 1);
+        else if (DOT_TAPS == 2 && w->size[1] == 3 && w->stride[1] == 1 && w->dilation[1] == 1)
+            sum_columns(&g, s, columns, results, 3, 1, 1);
+        else
+            sum_columns(&g, s, columns, results, w->size[1], w->stride[1], w->dilation[1]);
+        if (s->e.kind == RT_REAL)
+            finish_reals(job, s, y, x, columns, results);
+        else
+            BY_PARTS(s->parts, store_columns, job, s, y, x, columns, results);
+    }
+}
+
+static void run(const rt_job *job)
+{
+    plan p = make_plan(job);
+    for (int index = 0; index < slab_count(job); index++) {
+        const slab *s = slab_at(job, index, p.vectors);
+        int length = job->out->width / s->parts + job->out->width % s->parts;
+        int each = RT_ROUND_UP(RT_DIVIDE_UP(length, RT_DIVIDE_UP(length, p.columns)), AT_ONCE);
+        for (int x = 0; x < length; x += each)
+            run_columns(job, &p, s, x, RT_MIN(each, length - x));
+    }
+}
+
+/* Whether each weight with its bias is the sum of two bytes. */
+static bool fits_two_passes(const rt_job *job)
+{
+    const rt_conv *c = job->params;
+    const rt_s8 *w = RT_ITEMS(job, rt_s8, c->weights);
+    bool fits = true;
+    for (int tap = 0; tap < c->window.size[0] * c->window.size[1]; tap++)
+        for (int i = 0; i < job->in->channels; i++)
+            fits &= RT_ITEMS(job, rt_u32, c->weight_bias)[i] + (rt_u32)(*w++ + 256) <= 256 + 254;
+    return fits;
+}
+
+void RT_NAME(rt_choose_depthwise)(const rt_job *job, rt_choice *choice)
+{
+    const rt_conv *c = job->params;
+    RT_NAME(rt_choose_scale)(job, choice);
+    if (choice->run || (c->weight_bias && !fits_two_passes(job)))
+        return;
+    plan p = make_plan(job);
+    *choice = (rt_choice){run, prepare, rt_times(slab_bytes(p.vectors), (rt_u32)slab_count(job)),
+                          rt_times(p.slot_vectors, (rt_u32)RT_MAX(p.slots, p.groups) * VBYTES)};
+    choose_slide(c, choice);
+}

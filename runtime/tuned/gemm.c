@@ -1,0 +1,209 @@
+#include "runtime/tuned/gemm.h"
+
+#define MOST_PIXELS 8
+#define FEW_PIXELS 2
+#define FETCH_AHEAD 8 /* blocks */
+
+/* The sums that stay in registers. Floats are kept as their bits. */
+typedef vi tile[MOST_PIXELS][PANEL];
+
+#define FOR_TILE(m, v)                                                                             \
+    UNROLL                                                                                         \
+    for (int m = 0; m < pixels; m++)                                                               \
+        UNROLL                                                                                     \
+    for (int v = 0; v < vectors; v++)
+
+RT_INLINE vi accumulate(gemm_kind kind, vi sum, vi x, vi w)
+{
+    switch (kind) {
+    case QUADS: return vi_dot(sum, x, w);
+    case FLOATS: return vf_bits(vf_from_bits(sum) + vf_from_bits(x) * vf_from_bits(w));
+    case FUSED_FLOATS:
+        return vf_bits(vf_fused(vf_from_bits(x), vf_from_bits(w), vf_from_bits(sum)));
+    default: return vi_dot_pair(sum, x, w);
+    }
+}
+
+RT_INLINE void start_tile(const gemm *g, tile sums, int count, gemm_kind kind, int vectors,
+                          int pixels)
+{
+    FOR_TILE(m, v)
+    sums[m][v] = kind < FLOATS && g->start ? vi_load(g->start + v * LANES) : vi_set(0);
+    if (kind == QUADS && g->totals) {
+        FOR_TILE(m, v)
+        sums[m][v] = vi_add(sums[m][v], vi_multiply(vi_load(g->weight_bias + v * LANES),
+                                                    vi_set(g->totals[m < count ? m : 0])));
+    }
+}
+
+RT_INLINE void add_step(tile sums, const rt_u8 *const *in, ptrdiff_t at, const rt_u8 *weights,
+                        ptrdiff_t block_bytes, gemm_kind kind, int vectors, int pixels)
+{
+    vi w[PANEL];
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        w[v] = vi_load(weights + v / BLOCK_VECTORS * block_bytes + v % BLOCK_VECTORS * VBYTES);
+        w[v] = kind == PAIRS || kind == PAIRS_IN_BLOCKS ? vi_pairs(w[v]) : w[v];
+    }
+    UNROLL
+    for (int m = 0; m < pixels; m++) {
+        rt_s32 word;
+        memcpy(&word, in[m] + at, 4);
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[m][v] = accumulate(kind, sums[m][v], vi_set(word), w[v]);
+    }
+}
+
+/* Adds a block's exact sums to the floats. */
+RT_INLINE void flush(tile sums, vi *reals, int vectors, int pixels)
+{
+    FOR_TILE(m, v)
+    {
+        vi *real = reals + m * vectors + v;
+        *real = vf_bits(vf_from_bits(*real) + vf_from_int(sums[m][v]));
+        sums[m][v] = vi_set(0);
+    }
+}
+
+RT_INLINE void add_runs(const gemm *g, tile sums, const rt_u8 *const *in, gemm_kind kind,
+                        int vectors, int pixels)
+{
+    const rt_u8 *w = g->weights;
+    ptrdiff_t block_bytes = g->block_bytes, left = (ptrdiff_t)g->block_steps * 4;
+    uintptr_t ahead = (uintptr_t)(RT_DIVIDE_UP(vectors, BLOCK_VECTORS) + g->fetched) * block_bytes;
+    int run = 0;
+    do {
+        ptrdiff_t at = g->offsets[run], end = at + (ptrdiff_t)g->run_steps * 4;
+        do {
+            ptrdiff_t stop = kind == PAIRS_IN_BLOCKS ? RT_MIN(end, at + left) : end;
+            left -= stop - at;
+            do {
+                if (vectors > 1)
+                    __builtin_prefetch((const void *)((uintptr_t)w + ahead), 0, 2);
+                add_step(sums, in, at, w, block_bytes, kind, vectors, pixels);
+                w += STEP_BYTES;
+            } while ((at += 4) != stop);
+            if (kind == PAIRS_IN_BLOCKS && !left) {
+                flush(sums, g->sums, vectors, pixels);
+                left = (ptrdiff_t)g->block_steps * 4;
+            }
+        } while (kind == PAIRS_IN_BLOCKS && at != end);
+    } while (++run < g->runs);
+}
+
+/* The epilogue takes four vectors: those of `parts` pixels, or in a small tile, one pixel's again
+ * and again. */
+RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int pixels)
+{
+    const epilogue *e = g->e;
+    int parts = gemm_parts(vectors), each = 4 / parts, n = g->channels;
+    int together = pixels == FEW_PIXELS ? 1 : parts;
+    ptrdiff_t step = g->out_step, apart = together > 1 ? step : 0;
+    rt_u8 *out = g->out;
+    vi halves[MOST_PIXELS][2];
+#define SUM(m, q) sums[(m) + (q) / each % together][RT_MIN((q) % each, vectors - 1)]
+#define HALF(m, i) narrow(e, i, SUM(m, 2 * (i)), SUM(m, 2 * (i) + 1))
+    if (e->kind == RT_PLAIN) {
+        UNROLL
+        for (int m = 0; m < pixels; m += together)
+            if (m < count)
+                vb_scatter(out + m * step, apart, vb_in_order(to_bytes(e, HALF(m, 0), HALF(m, 1))),
+                           parts, n);
+        return;
+    }
+    UNROLL
+    for (int m = 0; m < pixels; m += together) {
+        halves[m][0] = HALF(m, 0);
+        halves[m][1] = HALF(m, 1);
+    }
+    _Pragma("GCC unroll 1") for (int m = 0; m < count; m += together)
+    {
+        vi residual = vi_set(0);
+        if (g->residual)
+            residual = vb_as_packed(vb_gather(g->residual + m * g->residual_step,
+                                              together > 1 ? g->residual_step : 0, parts, n));
+        vi bytes = finish_halves(e, halves[m][0], halves[m][1], g->residual ? &residual : NULL);
+        vb_scatter(out + m * step, apart, vb_in_order(bytes), parts, n);
+    }
+}
+
+/* Computes `count` pixels, in a tile with room for `pixels`. */
+RT_INLINE void run_tile(gemm *g, int count, gemm_kind kind, int vectors, int pixels)
+{
+    const rt_u8 *in[MOST_PIXELS], *next = g->in;
+    int x = g->x;
+    tile sums;
+    UNROLL
+    for (int m = 0; m < pixels; m++) {
+        in[m] = m < count ? next : in[0];
+        if (m < count) {
+            bool wraps = ++x == g->width;
+            next += g->step + (g->gap & -(ptrdiff_t)wraps);
+            x &= wraps - 1;
+        }
+    }
+    g->in = next;
+    g->x = x;
+    start_tile(g, sums, count, kind, vectors, pixels);
+    if (kind == PAIRS_IN_BLOCKS) {
+        FOR_TILE(m, v)
+        g->sums[m * vectors + v] = vi_set(0);
+    }
+    add_runs(g, sums, in, kind, vectors, pixels);
+    g->fetched += g->fetched < FETCH_AHEAD;
+    if (kind == QUADS && g->totals)
+        g->totals += count;
+    if (kind <= PAIRS && g->e) {
+        store_bytes(g, sums, count, vectors, pixels);
+        g->out += count * g->out_step;
+        if (g->residual)
+            g->residual += count * g->residual_step;
+        return;
+    }
+    vi *results = g->sums;
+    if (kind == PAIRS_IN_BLOCKS) {
+        flush(sums, results, vectors, pixels);
+    } else {
+        FOR_TILE(m, v)
+        results[m * vectors + v] = sums[m][v];
+    }
+    g->sums += count * vectors;
+}
+
+RT_INLINE void run_tiles(gemm *g, int count, gemm_kind kind, int vectors)
+{
+    const int pixels = vectors == PANEL ? 6 : 8;
+    for (; count >= pixels; count -= pixels)
+        run_tile(g, pixels, kind, vectors, pixels);
+    for (; count > 0; count -= FEW_PIXELS)
+        run_tile(g, RT_MIN(count, FEW_PIXELS), kind, vectors, FEW_PIXELS);
+}
+
+#define BYTE_KIND (DOT_TAPS == 4 ? QUADS : PAIRS)
+#define DEFINE(name, kind, vectors)                                                                \
+    static void name##vectors(gemm *g, int count)                                                  \
+    {                                                                                              \
+        run_tiles(g, count, kind, vectors);                                                        \
+    }
+#define ENTRY(name, kind, vectors) [kind][vectors - 1] = name##vectors,
+
+#if PANEL == 4
+#define EACH_WIDTH(F, name, kind)                                                                  \
+    F(name, kind, 1) F(name, kind, 2) F(name, kind, 3) F(name, kind, 4)
+#else
+#define EACH_WIDTH(F, name, kind) F(name, kind, 1) F(name, kind, 2)
+#endif
+#define EACH_KERNEL(F)                                                                             \
+    EACH_WIDTH(F, bytes, BYTE_KIND)                                                                \
+    EACH_WIDTH(F, blocks, PAIRS_IN_BLOCKS)                                                         \
+    EACH_WIDTH(F, floats, FLOATS)                                                                  \
+    EACH_WIDTH(F, fused, FUSED_FLOATS)
+
+EACH_KERNEL(DEFINE)
+
+void rt_gemm(gemm *g, int pixels)
+{
+    static void (*const kernels[][PANEL])(gemm *, int) = {EACH_KERNEL(ENTRY)};
+    kernels[g->kind][g->vectors - 1](g, pixels);
+}

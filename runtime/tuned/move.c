@@ -1,0 +1,308 @@
+/* Copies, transposes and gathers, and the packing of a matrix as weights. */
+#include "runtime/tuned/gemm.h"
+
+#define SIXTEENS (VBYTES / 16)
+
+static void copy_rows(const rt_job *job)
+{
+    const rt_plane *in = job->in, *out = job->out;
+    bool flat = rt_is_dense(in) && rt_is_dense(out);
+    ptrdiff_t length = (ptrdiff_t)out->channels * out->size * (flat ? out->width : 1);
+    ptrdiff_t in_step = in->step, out_step = out->step;
+    for (int y = job->y0; y < job->y1; y++) {
+        const rt_u8 *from = rt_row(in, y);
+        rt_u8 *to = rt_row(out, y);
+        for (int x = flat ? 1 : out->width; x > 0; x--, from += in_step, to += out_step)
+            copy_bytes(to, from, length);
+    }
+}
+
+/* Perfect shuffles: afterwards the elements that had one place in the vectors are neighbours. */
+RT_INLINE void shuffle_vectors(vi *v, int count, int size)
+{
+    UNROLL
+    for (int round = 1; round < count; round *= 2) {
+        vi next[16];
+        UNROLL
+        for (int i = 0; i < count; i++)
+            next[i] = vb_zip(v[i / 2], v[i / 2 + count / 2], size, i % 2);
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] = next[i];
+    }
+}
+
+/* A matrix whose rows are `from_pitch` apart becomes one whose rows are `to_pitch` apart. */
+typedef struct {
+    const rt_u8 *from;
+    rt_u8 *to;
+    ptrdiff_t from_pitch, to_pitch;
+    int rows, columns;
+} transposition;
+
+RT_INLINE void transpose(transposition t, int size)
+{
+    const int side = 16 / size;
+    for (int c = 0; c < t.columns; c += side * SIXTEENS) {
+        int columns = RT_MIN(side * SIXTEENS, t.columns - c);
+        for (int r = 0; r < t.rows; r += side) {
+            const rt_u8 *from = t.from + r * t.from_pitch + (ptrdiff_t)c * size;
+            rt_u8 *to = t.to + c * t.to_pitch + (ptrdiff_t)r * size;
+            int rows = RT_MIN(side, t.rows - r);
+            vi v[16];
+            UNROLL
+            for (int i = 0; i < side; i++)
+                v[i] = vb_load(from + (i < rows ? i : 0) * t.from_pitch, columns * size);
+            shuffle_vectors(v, side, size);
+            if (columns == side * SIXTEENS) {
+                UNROLL
+                for (int i = 0; i < side; i++)
+                    vb_scatter(to + i * t.to_pitch, side * t.to_pitch, v[i], SIXTEENS, rows * size);
+                continue;
+            }
+            vi spare[16];
+            UNROLL
+            for (int i = 0; i < side; i++)
+                spare[i] = v[i];
+            for (int i = 0; i < columns; i++)
+                vb_store(to + i * t.to_pitch,
+                         vb_repeat16((rt_u8 *)&spare[i % side] + i / side * 16), rows * size);
+        }
+    }
+}
+
+/* Planes of bytes become dense pixels of at most four channels. Each 16 bytes hold four pixels,
+ * and their spare bytes are overwritten by the next; so the last pixels are left to the caller. */
+static int interleave_planes(transposition t)
+{
+    rt_u8 order[16];
+    int c = 0;
+    for (int i = 0; i < 16; i++)
+        order[i] = (rt_u8)((i / t.rows * 4 + i % t.rows) & 15);
+    for (; c + VBYTES + 16 <= t.columns; c += VBYTES) {
+        vi v[4];
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            v[i] = vi_load(t.from + RT_MIN(i, t.rows - 1) * t.from_pitch + c);
+        shuffle_vectors(v, 4, 1);
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            v[i] = vb_shuffle(v[i], vb_repeat16(order));
+        UNROLL
+        for (int i = 0; i < VBYTES / 4; i++)
+            memcpy(t.to + (c + 4 * i) * t.to_pitch, (rt_u8 *)&v[i % 4] + i / 4 * 16, 16);
+    }
+    return c;
+}
+
+static void transpose_words(transposition t)
+{
+    transpose(t, 4);
+}
+
+static void transpose_rows(const rt_job *job)
+{
+    const rt_plane *in = job->in, *out = job->out;
+    for (int y = job->y0; y < job->y1; y++) {
+        transposition t = {rt_row(in, y), rt_row(out, y), in->channel_step,
+                           out->step,     out->channels,  out->width};
+        if (out->size == 1 && t.rows <= 4 && t.to_pitch == t.rows) {
+            int done = interleave_planes(t);
+            t.from += done;
+            t.to += done * t.to_pitch;
+            t.columns -= done;
+        }
+        if (out->size == 4)
+            transpose_words(t);
+        else
+            out->size == 1 ? transpose(t, 1) : transpose(t, 2);
+    }
+}
+
+RT_INLINE void copy_elements_of(const rt_job *job, size_t size)
+{
+    ptrdiff_t in_step = job->in->channel_step, out_step = job->out->channel_step;
+    for (int y = job->y0; y < job->y1; y++) {
+        for (int x = 0; x < job->out->width; x++) {
+            const rt_u8 *from = rt_pixel(job->in, y, x);
+            rt_u8 *to = rt_pixel(job->out, y, x);
+            for (int c = job->out->channels; c > 0; c--, from += in_step, to += out_step)
+                memcpy(to, from, size);
+        }
+    }
+}
+
+static void copy_elements(const rt_job *job)
+{
+    BY_PARTS(job->out->size, copy_elements_of, job);
+}
+
+void RT_NAME(rt_choose_copy)(const rt_job *job, rt_choice *choice)
+{
+    const rt_plane *in = job->in, *out = job->out;
+    bool packed = out->channel_step == out->size;
+    if (packed && in->channel_step == in->size)
+        choice->run = copy_rows;
+    else if (out->size <= 4)
+        choice->run = packed && in->step == in->size ? transpose_rows : copy_elements;
+}
+
+/* A gather of channels: each vector of the output is the union of shuffles of 16 input bytes. */
+typedef struct {
+    vi order;
+    int from, to; /* in bytes; a negative `from` ends the vector, and then `order` is its fill */
+} pick;
+
+/* Counts the picks, and writes them unless `picks` is NULL. */
+static rt_u32 list_picks(const rt_job *job, pick *picks)
+{
+    const rt_remap *p = job->params;
+    const rt_s32 *index = RT_ITEMS(job, rt_s32, p->index[2]);
+    const rt_u8 *fill = rt_items(job->net, p->fill, (rt_u32)job->out->size);
+    int size = job->out->size, length = job->out->channels * size;
+    int last = job->in->channels * size - 16;
+    rt_u32 count = 0;
+    for (int to = 0; to < length; to += VBYTES) {
+        int n = RT_MIN(VBYTES, length - to), sources[VBYTES], from;
+        rt_u8 order[VBYTES] = {0}, rest[VBYTES] = {0};
+        for (int i = 0; i < n; i++) {
+            int channel = index[(to + i) / size];
+            sources[i] = channel < 0 ? -1 : channel * size + i % size;
+            rest[i] = channel < 0 ? fill[to + i] : 0;
+        }
+        do {
+            from = -1;
+            for (int i = 0; i < n; i++)
+                from = (unsigned)sources[i] < (unsigned)from ? sources[i] : from;
+            from = RT_MIN(from, RT_MAX(last, 0));
+            for (int i = 0; i < n; i++) {
+                bool taken = from >= 0 && sources[i] >= from && sources[i] < from + 16;
+                order[i] = (rt_u8)(taken ? sources[i] - from : 128);
+                sources[i] = taken ? -1 : sources[i];
+            }
+            if (picks)
+                picks[count] = (pick){vi_load(from < 0 ? rest : order), from, to};
+            count++;
+        } while (from >= 0);
+    }
+    return count;
+}
+
+static void prepare_picks(const rt_job *job, void *prepared)
+{
+    list_picks(job, prepared);
+}
+
+RT_INLINE void gather_channels(const pick *p, const rt_u8 *from, rt_u8 *to, int length)
+{
+    for (int i = 0; i < length; i += VBYTES, p++) {
+        vi v = vi_set(0);
+        for (; p->from >= 0; p++)
+            v |= vb_shuffle(vb_repeat16(from + p->from), p->order);
+        vb_store(to + i, v | p->order, length - i);
+    }
+}
+
+static void run_remap(const rt_job *job)
+{
+    const rt_remap *p = job->params;
+    const rt_s32 *rows = RT_ITEMS(job, rt_s32, p->index[0]);
+    const rt_s32 *columns = RT_ITEMS(job, rt_s32, p->index[1]);
+    const rt_u8 *fill = rt_items(job->net, p->fill, (rt_u32)job->out->size);
+    const pick *picks = p->index[2] ? job->prepared : NULL;
+    int length = job->out->channels * job->out->size, width = job->out->width;
+    int narrow = job->in->slack ? 16 : job->in->channels * job->in->size;
+    ptrdiff_t in_step = job->in->step, out_step = job->out->step;
+    for (int y = job->y0; y < job->y1; y++) {
+        int source = rows ? rows[y] : y;
+        const rt_u8 *row = source < 0 ? NULL : rt_row(job->in, source);
+        rt_u8 *to = rt_row(job->out, y);
+        if (y > job->y0 && rows && source == rows[y - 1] && rt_is_dense(job->out)) {
+            copy_bytes(to, rt_row(job->out, y - 1), (ptrdiff_t)length * width);
+            continue;
+        }
+        for (int x = 0; x < width; x++, to += out_step) {
+            int column = columns ? columns[x] : x;
+            const rt_u8 *from = !row || column < 0 ? fill : row + column * in_step;
+            if (!picks || from == fill)
+                copy_bytes(to, from, length);
+            else
+                gather_channels(picks, narrow < 16 ? (rt_u8 *)(vi[]){vb_load(from, narrow)} : from,
+                                to, length);
+        }
+    }
+}
+
+void RT_NAME(rt_choose_remap)(const rt_job *job, rt_choice *choice)
+{
+    choice->run = run_remap;
+    if (((const rt_remap *)job->params)->index[2]) {
+        choice->prepare = prepare_picks;
+        choice->prepared_bytes = rt_times(list_picks(job, NULL), sizeof(pick));
+    }
+}
+
+/* A block's steps, for `columns` channels from `from` on. */
+static void pack_block(const rt_plane *in, const rt_u8 *from, int columns, rt_u8 *to)
+{
+    int depth = in->width, whole = depth * in->size / 4;
+    if (in->step == in->size) {
+        transpose_words((transposition){from, to, in->channel_step, STEP_BYTES, columns, whole});
+        for (int n = 0; n < columns && whole * 4 < depth * in->size; n++)
+            memcpy(to + whole * STEP_BYTES + n * 4, from + n * in->channel_step + whole * 4,
+                   depth % 4);
+        return;
+    }
+    for (int k = 0; k < depth; k += 4 / in->size, to += STEP_BYTES) {
+        if (in->size == 4) {
+            copy_bytes(to, from + k * in->step, columns * 4);
+            continue;
+        }
+        vi v[4];
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            v[i] = k + i < depth ? vb_load(from + (k + i) * in->step, columns) : vi_set(0);
+        shuffle_vectors(v, 4, 1);
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            memcpy(to + 16 * i, &v[i], 16);
+    }
+}
+
+/* Takes 128 from a block's bytes, of which the last step has `left`; returns their sums. */
+static vi centre_bytes(rt_u8 *w, int steps, int left)
+{
+    vi total = vi_set(0);
+    for (int step = 0; step < steps; step++, w += STEP_BYTES) {
+        vi v = vi_load(w), pairs = (v & 0xff00ff) + vs_right(v, 8);
+        total += (pairs & 0xffff) + (pairs >> 16);
+        vi_store(w, v ^ (rt_s32)(0x80808080U >> (step == steps - 1 ? 32 - 8 * left : 0)));
+    }
+    return total - 128 * (4 * (steps - 1) + left);
+}
+
+static void run_pack(const rt_job *job)
+{
+    const rt_pack *p = job->params;
+    const rt_plane *in = job->in;
+    int steps = RT_DIVIDE_UP(in->width * in->size, 4);
+    ptrdiff_t block_bytes = (ptrdiff_t)steps * STEP_BYTES;
+    rt_u8 *to = job->out->base, *bias = to + RT_DIVIDE_UP(in->channels, RT_BLOCK) * block_bytes;
+    for (int c = 0; c < in->channels; c += RT_BLOCK, to += block_bytes) {
+        int columns = RT_MIN(RT_BLOCK, in->channels - c);
+        ptrdiff_t filled = columns < RT_BLOCK ? 0 : block_bytes - STEP_BYTES;
+        memset(to + filled, 0, (size_t)(block_bytes - filled));
+        pack_block(in, in->base + c * in->channel_step, columns, to);
+        for (int n = 0; n < RT_BLOCK && in->size == 1; n += LANES) {
+            vi total = centre_bytes(to + 4 * n, steps, in->width - 4 * (steps - 1));
+            vi_store(bias + 4 * (c + n), vi_add(vi_load(RT_ITEMS(job, rt_s32, p->bias) + c + n),
+                                                vi_multiply(-total, vi_set(p->zero))));
+        }
+    }
+}
+
+void RT_NAME(rt_choose_pack)(const rt_job *job, rt_choice *choice)
+{
+    if (job->in->step == job->in->size || job->in->channel_step == job->in->size)
+        choice->run = run_pack;
+}

@@ -1,0 +1,112 @@
+/* Kernels in which channels do not mix take them in slabs of one vector of bytes. A slab of half or
+ * a quarter as many channels fills the vector with 2 or 4 parts of a row, which go side by side. */
+#ifndef TIDLC_RUNTIME_TUNED_SLAB_H
+#define TIDLC_RUNTIME_TUNED_SLAB_H
+
+#include "runtime/tuned/epilogue.h"
+
+typedef struct {
+    int first, count, parts;
+    vi start[4], pad;
+    epilogue e;
+    vi weights[]; /* the kernel's own */
+} slab;
+
+RT_INLINE int slab_count(const rt_job *job)
+{
+    return RT_DIVIDE_UP(job->out->channels, VBYTES);
+}
+
+/* Slabs follow each other in the prepared memory, each with `vectors` of weights. */
+RT_INLINE rt_u32 slab_bytes(rt_u32 vectors)
+{
+    return rt_plus(sizeof(slab), rt_times(vectors, VBYTES));
+}
+
+RT_INLINE const slab *slab_at(const rt_job *job, int index, rt_u32 vectors)
+{
+    return (const slab *)((const rt_u8 *)job->prepared + (size_t)index * slab_bytes(vectors));
+}
+
+RT_INLINE lane_map slab_lanes(const slab *s)
+{
+    return (lane_map){{s->first}, s->count, s->parts};
+}
+
+/* Sets all but the pad and the weights. */
+RT_INLINE slab *start_slab(const rt_job *job, const rt_requant *r, void *prepared, int index,
+                           rt_u32 vectors)
+{
+    slab *s = (slab *)((rt_u8 *)prepared + (size_t)index * slab_bytes(vectors));
+    s->first = index * VBYTES;
+    s->count = RT_MIN(VBYTES, job->out->channels - s->first);
+    s->parts = s->count > VBYTES / 2 ? 1 : s->count > VBYTES / 4 ? 2 : 4;
+    lane_map map = slab_lanes(s);
+    rt_load_lanes(&map, RT_ITEMS(job, rt_s32, r->bias), s->start);
+    rt_load_epilogue(job, r, &map, &s->e);
+    return s;
+}
+
+/* A slab's bytes of an array with one for each channel, in each part. */
+RT_INLINE vi slab_repeat(const slab *s, const void *bytes)
+{
+    return vb_gather((const rt_u8 *)bytes + s->first, 0, s->parts, s->count);
+}
+
+/* How many bytes of a part to load: all, where that is allowed. */
+RT_INLINE int readable(const rt_plane *p, const slab *s, int parts)
+{
+    return p->slack ? VBYTES / parts : s->count;
+}
+
+/* Each byte in a lane of its own, in the order of vb_interleave. */
+RT_INLINE void spread(vi bytes, vi *lanes)
+{
+    static const rt_u32 first[] = {0x80808000, 0x80808001, 0x80808002, 0x80808003};
+    UNROLL
+    for (int q = 0; q < 4; q++)
+        lanes[q] = vb_shuffle(bytes, vb_repeat16(first) | 4 * q);
+}
+
+/* A slab's output row. The parts start `apart` columns from each other, and x counts from their
+ * starts. The last part also takes the columns that are left over, and then goes on alone. */
+typedef struct {
+    rt_u8 *out;
+    const rt_u8 *residual;
+    ptrdiff_t step, residual_step;
+    int apart, length, count;
+} strip;
+
+RT_INLINE strip start_strip(const rt_job *job, const slab *s, bool residual, int y, int width,
+                            int parts)
+{
+    return (strip){rt_row(job->out, y) + s->first,
+                   residual ? rt_row(job->in + 1, y) + s->first : NULL,
+                   job->out->step,
+                   residual ? job->in[1].step : 0,
+                   width / parts,
+                   width / parts + width % parts,
+                   s->count};
+}
+
+RT_INLINE void store_column(const strip *r, const epilogue *e, int x, vi a, vi b, bool plain,
+                            int parts)
+{
+    ptrdiff_t apart = parts > 1 && x < r->apart ? r->apart : 0;
+    ptrdiff_t at = x + (parts - 1) * (r->apart - apart);
+    vi residual = vi_set(0);
+    if (!plain && r->residual)
+        residual = vb_gather(r->residual + at * r->residual_step, apart * r->residual_step, parts,
+                             r->count);
+    vi bytes = plain ? to_bytes(e, a, b) : finish_halves(e, a, b, r->residual ? &residual : NULL);
+    vb_scatter(r->out + at * r->step, apart * r->step, bytes, parts, r->count);
+}
+
+RT_INLINE void store_sums(const strip *r, const epilogue *e, int x, const vi *sums, bool plain,
+                          int parts)
+{
+    store_column(r, e, x, narrow(e, 0, sums[0], sums[1]), narrow(e, 1, sums[2], sums[3]), plain,
+                 parts);
+}
+
+#endif
