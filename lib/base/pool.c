@@ -160,7 +160,7 @@ void text_append(text *t, const void *chars, size_t length)
     t->chars[t->length] = 0;
 }
 
-static void append_formatted(text *t, const char *format, va_list args)
+PRINTF_LIKE(2, 0) static void append_formatted(text *t, const char *format, va_list args)
 {
     va_list again;
     va_copy(again, args);
