@@ -20,9 +20,10 @@ static ptrdiff_t with_pitch(const rt_binding *b, ptrdiff_t stride)
     return stride % row ? stride : stride / row * (ptrdiff_t)b->pitch;
 }
 
-static void find_plane(const tidlc_instance *instance, const rt_worker *w, const rt_tensor *t,
-                       int item, int image, rt_plane *plane)
+static void find_plane(const task *job, const rt_worker *w, const rt_tensor *t, int image,
+                       rt_plane *plane)
 {
+    const tidlc_instance *instance = job->instance;
     const tidlc_net *net = instance->weights->net;
     ptrdiff_t offset = (ptrdiff_t)t->offset;
     int axis;
@@ -39,95 +40,96 @@ static void find_plane(const tidlc_instance *instance, const rt_worker *w, const
             if (plane->channels > 1)
                 plane->channel_step = with_pitch(b, plane->channel_step);
         }
-        plane->base = b->data + (size_t)item * b->item_bytes + offset;
+        plane->base = b->data + (size_t)job->item * b->item_bytes;
+    } else if (t->region == RT_REGION_RINGS) {
+        plane->base = w->rings ? w->rings : instance->levels[TIDLC_LEVEL_DDR] + job->chain->rings;
     } else if (t->region >= RT_REGION_ARENA) {
-        plane->base = (t->region == RT_REGION_ARENA ? instance->arena : w->rings) + offset;
+        plane->base = instance->levels[t->region - RT_REGION_ARENA];
     } else { /* validation has proved that no layer writes a constant */
-        plane->base = (rt_u8 *)(size_t)net->section[t->region] + offset;
+        plane->base = (rt_u8 *)(size_t)net->section[t->region];
     }
+    plane->base += offset;
     if (t->gain)
         plane->gain = w->gains + t->gain - 1;
 }
 
-static void run_layer(const task *t, const rt_worker *w, int index, int y1, int part, int parts)
+/* Makes each layer's job, so that a step has only its rows to set. */
+static void start_jobs(const task *t, const rt_worker *w, int image)
 {
     const tidlc_weights *weights = t->instance->weights;
-    const rt_layer *layer = weights->net->layers + t->chain->first + index;
-    const rt_routine *routine = weights->routines + t->chain->first + index;
-    rt_cursor *cursor = w->cursors + index;
-    rt_job job;
-    job.net = weights->net;
-    job.params = rt_items(job.net, layer->params, 4);
-    job.in = cursor->planes;
-    job.out = job.in + layer->input_count;
-    job.input_count = layer->input_count;
-    job.output_count = layer->output_count;
-    job.prepared = routine->prepared;
-    job.scratch = w->scratch;
-    job.y0 = cursor->row;
-    job.y1 = cursor->row = y1;
-    job.c0 = 0;
-    job.c1 = job.out->channels;
-    if (parts > 1) {
-        int blocks = RT_DIVIDE_UP(job.c1, RT_BLOCK);
-        job.c0 = share(blocks, part, parts) * RT_BLOCK;
-        job.c1 = RT_MIN(job.c1, share(blocks, part + 1, parts) * RT_BLOCK);
+    rt_plane *plane = w->planes;
+    int i, k;
+    for (i = 0; i < t->chain->count; i++) {
+        const rt_layer *layer = weights->net->layers + t->chain->first + i;
+        const rt_routine *routine = weights->routines + t->chain->first + i;
+        rt_job *job = &w->cursors[i].job;
+        for (k = 0; k < layer->input_count + layer->output_count; k++)
+            find_plane(t, w, rt_layer_tensors(weights->net, layer) + k, image, plane + k);
+        rt_start_job(weights->net, layer, plane, job);
+        job->prepared = routine->prepared;
+        job->scratch = w->scratch;
+        w->cursors[i].run = routine->run;
+        plane += k;
     }
-    if (job.y0 < job.y1 && job.c0 < job.c1)
-        routine->run(&job);
 }
 
-static void run_lone_layer(const task *t, const rt_worker *w, int part, int parts)
+RT_INLINE void take_step(const task *t, const rt_cursor *cursor, int index, int image)
 {
-    const rt_layer *layer = t->instance->weights->net->layers + t->chain->first;
-    int rows = w->planes[layer->input_count].height;
-    if (t->chain->split == RT_SPLIT_CHANNELS) {
-        w->cursors->row = 0;
-        run_layer(t, w, 0, rows, part, parts);
-    } else {
-        w->cursors->row = share(rows, part, parts);
-        run_layer(t, w, 0, share(rows, part + 1, parts), 0, 1);
+    if (t->instance->step)
+        t->instance->step(t->instance, t->chain->first + index, &cursor->job,
+                          !image && !cursor->job.y0);
+    else
+        cursor->run(&cursor->job);
+}
+
+static void run_lone_layer(const task *t, rt_cursor *cursor, int image, int part, int parts)
+{
+    rt_job *job = &cursor->job;
+    if (parts > 1 && t->chain->split == RT_SPLIT_CHANNELS) {
+        int blocks = RT_DIVIDE_UP(job->c1, RT_BLOCK);
+        job->c0 = share(blocks, part, parts) * RT_BLOCK;
+        job->c1 = RT_MIN(job->c1, share(blocks, part + 1, parts) * RT_BLOCK);
+    } else if (parts > 1) {
+        job->y0 = share(job->y1, part, parts);
+        job->y1 = share(job->y1, part + 1, parts);
     }
+    if (job->y0 < job->y1 && job->c0 < job->c1)
+        take_step(t, cursor, 0, image);
 }
 
 /* The chain's steps, cut down to the rows that a band needs. Leaving rows out keeps the order of
  * the rest, so rings that suffice for the whole suffice for any band. */
-static void run_band(const task *t, const rt_worker *w, int part, int parts)
+static void run_band(const task *t, rt_cursor *cursors, int image, int part, int parts)
 {
     const rt_chain *c = t->chain;
     const tidlc_net *net = t->instance->weights->net;
-    const rt_u32 *steps = (const rt_u32 *)rt_items(net, c->steps, 4);
+    const rt_u32 *step = (const rt_u32 *)rt_items(net, c->steps, 4), *last = step + c->step_count;
     const rt_u32 *cuts = (const rt_u32 *)rt_items(net, c->cuts, 4);
     const rt_u32 *top = cuts + (ptrdiff_t)share(c->bands, part, parts) * c->count;
     const rt_u32 *bottom = cuts + (ptrdiff_t)share(c->bands, part + 1, parts) * c->count;
-    rt_u32 i;
-    for (i = 0; i < (rt_u32)c->count; i++) {
-        w->cursors[i].row = (int)(top[i] >> 16);
-        w->cursors[i].end = (int)(bottom[i] & 0xffff);
+    int i;
+    for (i = 0; i < c->count; i++) {
+        cursors[i].job.y1 = (int)(top[i] >> 16);
+        cursors[i].end = (int)(bottom[i] & 0xffff);
     }
-    for (i = 0; i < c->step_count; i++) {
-        int layer = (int)(steps[i] >> 16);
-        int end = RT_MIN((int)(steps[i] & 0xffff), w->cursors[layer].end);
-        if (end > w->cursors[layer].row)
-            run_layer(t, w, layer, end, 0, 1);
+    for (; step < last; step++) {
+        rt_cursor *cursor = cursors + (*step >> 16);
+        int end = RT_MIN((int)(*step & 0xffff), cursor->end);
+        if (end > cursor->job.y1) {
+            cursor->job.y0 = cursor->job.y1;
+            cursor->job.y1 = end;
+            take_step(t, cursor, (int)(*step >> 16), image);
+        }
     }
 }
 
 static void run_part(const task *t, const rt_worker *w, int image, int part, int parts)
 {
-    const tidlc_net *net = t->instance->weights->net;
-    rt_plane *plane = w->planes;
-    int i, k;
-    for (i = 0; i < t->chain->count; i++) {
-        const rt_layer *layer = net->layers + t->chain->first + i;
-        w->cursors[i].planes = plane;
-        for (k = 0; k < layer->input_count + layer->output_count; k++)
-            find_plane(t->instance, w, rt_layer_tensors(net, layer) + k, t->item, image, plane++);
-    }
+    start_jobs(t, w, image);
     if (t->chain->count == 1)
-        run_lone_layer(t, w, part, parts);
+        run_lone_layer(t, w->cursors, image, part, parts);
     else
-        run_band(t, w, part, parts);
+        run_band(t, w->cursors, image, part, parts);
 }
 
 /* Workers take whole images as far as those divide evenly, and share each of the rest. */
@@ -150,7 +152,7 @@ static void run_chain(const tidlc_instance *instance, int item, int index)
     t.item = item;
     t.chain = net->chains + index;
     t.images = rt_image_count(rt_layer_tensors(net, net->layers + t.chain->first));
-    t.workers = instance->parallel ? RT_CLAMP(t.chain->most_workers, 1, instance->worker_count) : 1;
+    t.workers = instance->parallel && !instance->step ? RT_CLAMP(t.chain->most_workers, 1, instance->worker_count) : 1;
     if (!t.chain->split)
         t.workers = RT_MIN(t.workers, t.images);
     else if (t.chain->count > 1)
@@ -167,7 +169,7 @@ static void update_gains(const tidlc_instance *instance)
     const rt_header *h = instance->weights->net->header;
     rt_u32 k;
     int i;
-    for (k = 0; k < h->gain_count; k++) {
+    for (k = 0; RT_REALS && k < h->gain_count; k++) {
         rt_gain next = instance->workers->gains[k];
         for (i = 1; i < instance->worker_count; i++)
             next.needed = RT_MAX(next.needed, instance->workers[i].gains[k].needed);
@@ -179,7 +181,7 @@ static void update_gains(const tidlc_instance *instance)
     }
 }
 
-static tidlc_status run_chains(const tidlc_instance *instance, int first, int end)
+static tidlc_status run_chains(tidlc_instance *instance, int first, int end)
 {
     const rt_header *h = instance->weights->net->header;
     rt_u32 i;
@@ -187,6 +189,9 @@ static tidlc_status run_chains(const tidlc_instance *instance, int first, int en
     for (i = 0; i < h->port_count[0] + h->port_count[1]; i++)
         if (!instance->bindings[i].data)
             return TIDLC_ERROR_BUFFER;
+    if (instance->step && !instance->loaded)
+        rt_load_residents(instance);
+    instance->loaded = 1;
     for (i = 0; i < h->batches; i++)
         for (chain = first; chain < end; chain++)
             run_chain(instance, (int)i, chain);

@@ -15,7 +15,9 @@
 #define RT_MAGIC 0x434c4454U /* "TDLC" */
 #define RT_VERSION 1
 #define RT_MAX_BATCHES 1024
-#define RT_MAX_TENSORS 64 /* of one layer */
+#ifndef RT_MAX_TENSORS
+#define RT_MAX_TENSORS 64 /* of one layer. Exported C lowers it, to save stack */
+#endif
 
 typedef rt_u32 rt_ref;
 
@@ -31,10 +33,12 @@ typedef struct {
     rt_u32 batches; /* a run repeats the chains for this many items, which a port joins on axis 0 */
     rt_u32 layer_count, chain_count;
     rt_ref layers, chains;
-    rt_u32 arena_bytes; /* shared by all workers */
-    rt_u32 ring_bytes;  /* for each worker */
-    rt_u32 gain_count;  /* ranges that move from frame to frame */
-    float range_update; /* by this share */
+    rt_u32 arena_bytes;   /* shared by all workers, with the first one's rings; a device's DDR */
+    rt_u32 ring_bytes;    /* for each further worker */
+    rt_u32 chip_bytes[2]; /* a device's MSMC and L2 */
+    rt_u32 scratch_limit; /* if not 0, a kernel that wants more is passed over */
+    rt_u32 gain_count;    /* ranges that move from frame to frame */
+    float range_update;   /* by this share */
     rt_ref notes; /* bytes: what the layers were in the source model. The runtime ignores it */
     rt_u32 note_bytes;
 } rt_header;
@@ -50,8 +54,26 @@ typedef struct {
     float pixel_scale;
 } rt_port;
 
-/* Where a tensor lies. The first three are the sections, for constants. */
-enum { RT_REGION_ARENA = RT_SECTIONS, RT_REGION_RINGS, RT_REGION_PORT /* + its index */ };
+/* Where a tensor lies. The first three are the sections, for constants, and the next three are the
+ * levels. */
+enum {
+    RT_REGION_ARENA = RT_SECTIONS,
+    RT_REGION_MSMC,
+    RT_REGION_L2,
+    RT_REGION_RINGS,
+    RT_REGION_PORT /* + its index */
+};
+
+RT_INLINE int rt_level_of(int region)
+{
+    return region == RT_REGION_MSMC || region == RT_REGION_L2 ? region - RT_REGION_ARENA
+                                                              : TIDLC_LEVEL_DDR;
+}
+
+RT_INLINE rt_u32 rt_level_bytes(const rt_header *h, int level)
+{
+    return level == TIDLC_LEVEL_DDR ? h->arena_bytes : h->chip_bytes[level - 1];
+}
 
 /* A tensor as one layer sees it. The axes before RT_Y count images, which a layer takes one by one.
  */
@@ -110,7 +132,17 @@ typedef struct {
     rt_s32 input_count, output_count;
     rt_ref tensors; /* inputs, then outputs */
     rt_ref params;
+    rt_ref staging;  /* RT_CONV only */
+    rt_s32 transfer; /* RT_COPY only: it is between levels, and left to the copy callback */
 } rt_layer;
+
+/* Where on the chip a convolution's weights are copied before they are used. */
+typedef struct {
+    rt_s32 region;
+    rt_u32 offset;
+    rt_s32 blocks;   /* if not 0, there is room for so many blocks, which each step takes in turn */
+    rt_s32 resident; /* the first run copies them, and they stay */
+} rt_staging;
 
 /* Consecutive layers that advance together, row by row, so that what passes between them fits in
  * rings. A lone layer is a chain of one, with no steps or cuts.
@@ -126,6 +158,7 @@ typedef struct {
     rt_ref steps;
     rt_s32 bands;
     rt_ref cuts;
+    rt_u32 rings, ring_bytes; /* where in the arena the first worker has its rings */
 } rt_chain;
 
 /* `count` is a multiple of 16. */

@@ -1,8 +1,6 @@
 /* What checks, choosers and kernels share. */
 #include "runtime/objects.h"
 
-#include <string.h>
-
 int rt_holds(const tidlc_net *net, rt_ref ref, rt_u32 count, rt_u32 size)
 {
     return ref && rt_plus(rt_times(ref, RT_MIN(size, 4)), rt_times(count, size)) <=
@@ -21,10 +19,25 @@ void rt_describe_plane(const tidlc_net *net, const rt_tensor *t, rt_plane *plane
     plane->type = t->type;
     plane->size = (int)tidlc_type_size(t->type);
     plane->ring = t->ring;
-    plane->slack = t->region == RT_REGION_ARENA || t->region == RT_REGION_RINGS;
+    plane->slack = t->region >= RT_REGION_ARENA && t->region < RT_REGION_PORT;
     plane->grid = (const float *)rt_items(net, t->grid, 4);
     plane->grid_axis = t->grid_axis;
     plane->gain = NULL;
+}
+
+void rt_start_job(const tidlc_net *net, const rt_layer *layer, const rt_plane *planes, rt_job *job)
+{
+    job->net = net;
+    job->params = rt_items(net, layer->params, 4);
+    job->in = planes;
+    job->out = planes + layer->input_count;
+    job->input_count = layer->input_count;
+    job->output_count = layer->output_count;
+    job->prepared = job->scratch = NULL;
+    job->weights = NULL;
+    job->y0 = job->c0 = 0;
+    job->y1 = job->out->height;
+    job->c1 = job->out->channels;
 }
 
 void rt_describe_job(const tidlc_net *net, const rt_layer *layer, rt_plane *planes, rt_job *job)
@@ -32,15 +45,7 @@ void rt_describe_job(const tidlc_net *net, const rt_layer *layer, rt_plane *plan
     int i;
     for (i = 0; i < layer->input_count + layer->output_count; i++)
         rt_describe_plane(net, rt_layer_tensors(net, layer) + i, planes + i);
-    memset(job, 0, sizeof *job);
-    job->net = net;
-    job->params = rt_items(net, layer->params, 4);
-    job->in = planes;
-    job->out = planes + layer->input_count;
-    job->input_count = layer->input_count;
-    job->output_count = layer->output_count;
-    job->y1 = job->out->height;
-    job->c1 = job->out->channels;
+    rt_start_job(net, layer, planes, job);
 }
 
 void rt_measure_conv(const rt_conv *p, int input_channels, int output_channels, rt_conv_sizes *s)
@@ -60,6 +65,8 @@ void rt_measure_conv(const rt_conv *p, int input_channels, int output_channels, 
 const rt_u8 *rt_conv_weights(const rt_job *job, const rt_conv_sizes *s)
 {
     const rt_conv *p = (const rt_conv *)job->params;
+    if (job->weights)
+        return job->weights;
     return p->weights ? (const rt_u8 *)rt_items(job->net, p->weights, (rt_u32)s->weight_size)
                       : job->in[job->input_count - 1].base;
 }

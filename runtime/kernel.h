@@ -2,8 +2,11 @@
  *
  * A kernel computes a range of rows and channels of one image. It finds rows through rt_row, and
  * so knows nothing of rings, views, regions or threads. It touches nothing outside its planes,
- * except that it may read up to RT_ALIGN bytes past a row of a plane that has `slack`. No output
- * overlaps an input. A kernel's check has passed before anything else of it is called. */
+ * except that it may read up to RT_ALIGN bytes past a row of a plane that has `slack`. A kernel's
+ * check has passed before anything else of it is called.
+ *
+ * An output overlaps no input, except that it may be exactly one that is read element for element:
+ * the first of RT_LOOKUP, RT_MULTIPLY and RT_ELEMENTWISE, or the residual of an integer epilogue. */
 #ifndef TIDLC_RUNTIME_KERNEL_H
 #define TIDLC_RUNTIME_KERNEL_H
 
@@ -43,6 +46,7 @@ typedef struct {
     int input_count, output_count;
     const void *prepared; /* aligned, like the scratch, to RT_ALIGN */
     void *scratch;
+    const rt_u8 *weights; /* see rt_conv_weights, which only `run` may rely on */
     int y0, y1; /* rows of the first output */
     int c0, c1; /* its channels; RT_CONV alone gets part of them, from a multiple of RT_BLOCK */
 } rt_job;

@@ -2,7 +2,7 @@ lanes = files('lanes/elementwise.c', 'lanes/reduce.c', 'lanes/resize.c', 'lanes/
   'lanes/window.c')
 tuned = files('tuned/bytes.c', 'tuned/conv.c', 'tuned/depthwise.c', 'tuned/epilogue.c',
   'tuned/gemm.c', 'tuned/move.c', 'tuned/product.c', 'tuned/table.c')
-runtime_sources = lanes + files('check.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'net.c',
+runtime_sources = lanes + files('check.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'levels.c', 'net.c',
   'status.c', 'validate.c', 'weights.c', 'reference/bytes.c', 'reference/conv.c',
   'reference/detection.c', 'reference/indexing.c', 'reference/move.c', 'reference/table.c')
 runtime_sources += files('frame.c', 'frame_geometry.c')

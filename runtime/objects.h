@@ -20,28 +20,50 @@ typedef struct {
     rt_u32 row_bytes, pitch, item_bytes;
 } rt_binding;
 
-/* A layer's progress through the band that a worker has taken. */
+/* A layer's progress through the band that a worker has taken: it has reached row job.y1. */
 typedef struct {
-    const rt_plane *planes;
-    int row, end;
+    rt_job job;
+    void (*run)(const rt_job *job);
+    int end;
 } rt_cursor;
 
 typedef struct {
-    rt_u8 *rings, *scratch;
+    rt_u8 *rings; /* NULL for the first worker, whose rings are in the arena */
+    rt_u8 *scratch;
     rt_plane *planes;
     rt_cursor *cursors;
     rt_gain *gains;
 } rt_worker;
 
+/* Does one step of a layer. `fresh` is true until the layer has had a step in this pass. */
+typedef void rt_step_fn(const tidlc_instance *instance, int layer, const rt_job *job, int fresh);
+
 struct tidlc_instance {
     const tidlc_weights *weights;
-    rt_u8 *arena;
+    rt_u8 *levels[TIDLC_LEVEL_COUNT];
     rt_binding *bindings; /* inputs, then outputs */
     rt_worker *workers;
     int worker_count;
+    int loaded;       /* the resident weights are on the chip */
+    rt_step_fn *step; /* NULL calls the kernel */
     tidlc_parallel_fn *parallel;
     void *user;
+    tidlc_copy_fn *copy;
+    void *copy_user;
 };
+
+/* What tidlc_instance_size gives for one worker. It is the same on every processor. */
+rt_u32 rt_instance_bytes(const rt_header *h, int most_planes, rt_u32 scratch_bytes);
+
+/* The scratch that lets a net run on the reference kernels, and on those of the DSPs. */
+rt_u32 rt_portable_scratch(const tidlc_net *net);
+
+/* levels.c: the step of a net that uses the chip's levels, and the copy before its first run. */
+rt_step_fn rt_step_on_chip;
+void rt_load_residents(const tidlc_instance *instance);
+
+/* The bytes that an rt_staging has room for, and the sizes of its layer's weights. */
+rt_u32 rt_measure_staging(const tidlc_net *net, const rt_layer *layer, rt_conv_sizes *s);
 
 /* An instruction set: a chooser for each kernel, or NULL to leave it to the next one. */
 typedef struct {
@@ -53,15 +75,18 @@ typedef struct {
 /* Fastest first. The last is the reference, and has no is_present. */
 extern const rt_isa rt_isas[];
 
-RT_INLINE const rt_tensor *rt_layer_tensors(const tidlc_net *net, const rt_layer *layer)
+RT_INLINE const rt_tensor *rt_layer_tensors(const tidlc_net *net, const rt_layer *l)
 {
-    return (const rt_tensor *)rt_items(net, layer->tensors, 4);
+    return (const rt_tensor *)rt_items(net, l->tensors, 4);
 }
 
 /* A plane without its base or gain. */
 void rt_describe_plane(const tidlc_net *net, const rt_tensor *t, rt_plane *plane);
 
-/* A job for all of a layer, on such planes, of which there is room for RT_MAX_TENSORS. */
+/* A job for all of a layer, without its prepared data and scratch. */
+void rt_start_job(const tidlc_net *net, const rt_layer *layer, const rt_plane *planes, rt_job *job);
+
+/* The same on described planes, of which there is room for RT_MAX_TENSORS. */
 void rt_describe_job(const tidlc_net *net, const rt_layer *layer, rt_plane *planes, rt_job *job);
 
 rt_u32 rt_port_bytes(const rt_port *port);

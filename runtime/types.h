@@ -19,6 +19,11 @@ typedef char rt_widths_hold[sizeof(short) == 2 && sizeof(int) == 4 && sizeof(flo
 #define RT_INLINE static
 #endif
 
+/* Exported C sets this to 0 for a net that computes in integers alone. */
+#ifndef RT_REALS
+#define RT_REALS 1
+#endif
+
 #define RT_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define RT_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define RT_CLAMP(x, low, high) RT_MIN(RT_MAX(x, low), high)

@@ -22,21 +22,22 @@ static int is_port(const tidlc_net *net, const rt_port *p)
 }
 
 /* 0 for a region that does not exist, or may not be used that way. */
-static rt_u32 region_bytes(const tidlc_net *net, const rt_tensor *t, int written)
+static rt_u32 region_bytes(const tidlc_net *net, const rt_chain *c, const rt_tensor *t, int written)
 {
     const rt_header *h = net->header;
     rt_u32 region = (rt_u32)t->region, port = region - RT_REGION_PORT;
     if (region < RT_SECTIONS)
         return written ? 0 : net->section_bytes[region];
     if (region < RT_REGION_PORT)
-        return region == RT_REGION_ARENA ? h->arena_bytes : h->ring_bytes;
+        return region == RT_REGION_RINGS ? c->ring_bytes
+                                         : rt_level_bytes(h, rt_level_of(t->region));
     if (port >= h->port_count[0] + h->port_count[1] || (written && port < h->port_count[0]) ||
         tidlc_type_size(net->ports[port].type) != tidlc_type_size(t->type))
         return 0;
     return rt_port_bytes(net->ports + port);
 }
 
-static int is_tensor(const tidlc_net *net, const rt_tensor *t, int written)
+static int is_tensor(const tidlc_net *net, const rt_chain *c, const rt_tensor *t, int written)
 {
     rt_u32 size = (rt_u32)tidlc_type_size(t->type), below = 0, above = size, elements = 1;
     int axis;
@@ -59,10 +60,29 @@ static int is_tensor(const tidlc_net *net, const rt_tensor *t, int written)
     if (t->grid && !rt_holds(net, t->grid, t->grid_axis ? (rt_u32)t->dim[t->grid_axis] : 1, 12))
         return 0;
     return elements <= MAX_ELEMENTS && below <= t->offset &&
-           rt_plus(t->offset, above) <= region_bytes(net, t, written);
+           rt_plus(t->offset, above) <= region_bytes(net, c, t, written);
 }
 
-static int is_layer(const tidlc_net *net, const rt_layer *layer, int *images)
+/* The layer's own check has passed. */
+static int is_staging(const tidlc_net *net, const rt_layer *layer, const rt_job *job)
+{
+    const rt_staging *s = (const rt_staging *)rt_items(net, layer->staging, 4);
+    const rt_conv *p = (const rt_conv *)job->params;
+    rt_conv_sizes sizes;
+    return layer->kernel == RT_CONV && p->weights && rt_level_of(s->region) != TIDLC_LEVEL_DDR &&
+           s->offset % RT_ALIGN == 0 && s->blocks >= 0 &&
+           (!s->blocks || (p->groups == 1 && !s->resident)) &&
+           rt_plus(s->offset, rt_measure_staging(net, layer, &sizes)) <=
+               rt_level_bytes(net->header, rt_level_of(s->region));
+}
+
+static int is_transfer(const rt_layer *layer, const rt_job *job)
+{
+    return layer->kernel == RT_COPY && job->in->channel_step == job->in->size &&
+           job->out->channel_step == job->in->size;
+}
+
+static int is_layer(const tidlc_net *net, const rt_chain *c, const rt_layer *layer, int *images)
 {
     rt_plane planes[RT_MAX_TENSORS];
     rt_job job;
@@ -75,13 +95,15 @@ static int is_layer(const tidlc_net *net, const rt_layer *layer, int *images)
         return 0;
     for (i = 0; i < layer->input_count + layer->output_count; i++) {
         const rt_tensor *t = rt_layer_tensors(net, layer) + i;
-        if (!is_tensor(net, t, i >= layer->input_count) ||
+        if (!is_tensor(net, c, t, i >= layer->input_count) ||
             (*images && *images != rt_image_count(t)))
             return 0;
         *images = rt_image_count(t);
     }
     rt_describe_job(net, layer, planes, &job);
-    return rt_check_layer(&job, layer);
+    return rt_check_layer(&job, layer) && (!layer->transfer || is_transfer(layer, &job)) &&
+           (!layer->staging ||
+            (rt_holds(net, layer->staging, 1, sizeof(rt_staging)) && is_staging(net, layer, &job)));
 }
 
 static int is_chain(tidlc_net *net, const rt_chain *c)
@@ -90,8 +112,11 @@ static int is_chain(tidlc_net *net, const rt_chain *c)
     const rt_u32 *steps;
     rt_u32 i;
     int images = 0, planes = 0;
+    if (c->rings % RT_ALIGN || c->ring_bytes > net->header->ring_bytes ||
+        rt_plus(c->rings, c->ring_bytes) > net->header->arena_bytes)
+        return 0;
     for (i = 0; i < (rt_u32)c->count; i++) {
-        if (!is_layer(net, layers + i, &images))
+        if (!is_layer(net, c, layers + i, &images))
             return 0;
         planes += layers[i].input_count + layers[i].output_count;
     }
@@ -119,7 +144,8 @@ int rt_validate(tidlc_net *net)
         !rt_holds(net, h->layers, h->layer_count, sizeof(rt_layer)) ||
         !rt_holds(net, h->chains, h->chain_count, sizeof(rt_chain)) ||
         (h->notes && !rt_holds(net, h->notes, h->note_bytes, 1)) ||
-        h->arena_bytes >= RT_TOO_LARGE || h->ring_bytes >= RT_TOO_LARGE || h->batches < 1 ||
+        h->arena_bytes >= RT_TOO_LARGE || h->ring_bytes >= RT_TOO_LARGE ||
+        h->chip_bytes[0] >= RT_TOO_LARGE || h->chip_bytes[1] >= RT_TOO_LARGE || h->batches < 1 ||
         h->batches > RT_MAX_BATCHES || h->gain_count / RT_MAX_TENSORS > h->layer_count)
         return 0;
     net->ports = (const rt_port *)rt_items(net, h->ports, 4);

@@ -29,11 +29,12 @@ static const rt_isa *find_isa(const char *name)
 
 static void choose(const rt_isa *isa, const rt_job *job, int kernel, rt_choice *choice)
 {
+    rt_u32 limit = job->net->header->scratch_limit;
     for (;; isa++) {
         memset(choice, 0, sizeof *choice);
         if (isa->choosers[kernel] && (!isa->is_present || isa->is_present()))
             isa->choosers[kernel](job, choice);
-        if (choice->run || !isa->is_present)
+        if (!isa->is_present || (choice->run && (!limit || choice->scratch_bytes <= limit)))
             return;
     }
 }
@@ -92,4 +93,19 @@ tidlc_status tidlc_weights_init(void *memory, size_t size, const tidlc_net *net,
     (*result)->net = net;
     (*result)->routines = (rt_routine *)(*result + 1);
     return lay_out(net, isa, *result, &needed);
+}
+
+rt_u32 rt_portable_scratch(const tidlc_net *net)
+{
+    const rt_layer *layer;
+    rt_u32 most = 0;
+    for (layer = net->layers; layer < net->layers + net->header->layer_count; layer++) {
+        rt_plane planes[RT_MAX_TENSORS];
+        rt_job job;
+        rt_choice choice;
+        rt_describe_job(net, layer, planes, &job);
+        choose(find_isa("reference"), &job, layer->kernel, &choice);
+        most = RT_MAX(most, choice.scratch_bytes);
+    }
+    return most;
 }

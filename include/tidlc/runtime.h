@@ -74,6 +74,10 @@ enum {
     TIDLC_YUV_BT709_FULL = 3
 };
 
+/* The memories of a device, slowest first. A net that was not compiled for one has only the first. */
+enum { TIDLC_LEVEL_DDR = 0, TIDLC_LEVEL_MSMC = 1, TIDLC_LEVEL_L2 = 2 };
+
+#define TIDLC_LEVEL_COUNT 3
 #define TIDLC_MAX_RANK 6
 
 typedef struct tidlc_net tidlc_net;
@@ -119,6 +123,19 @@ typedef struct tidlc_buffer {
 typedef void tidlc_task_fn(void *job, int worker);
 typedef void tidlc_parallel_fn(void *user, tidlc_task_fn *task, void *job, int workers);
 
+/* Rows of bytes to move between two levels. The net's bytes and the ports count as DDR. */
+typedef struct tidlc_copy {
+    size_t struct_size;
+    void *to;
+    const void *from;
+    size_t row_bytes, rows;
+    ptrdiff_t to_pitch, from_pitch;
+    int to_level, from_level;
+} tidlc_copy;
+
+/* Returns when the bytes have arrived, and the processor's caches agree. */
+typedef void tidlc_copy_fn(void *user, const tidlc_copy *copy);
+
 /* A static description of a status. */
 TIDLC_API const char *tidlc_status_text(tidlc_status status);
 
@@ -147,6 +164,22 @@ TIDLC_API tidlc_status tidlc_weights_init(void *memory, size_t size, const tidlc
 TIDLC_API tidlc_status tidlc_instance_size(const tidlc_weights *weights, int workers, size_t *size);
 TIDLC_API tidlc_status tidlc_instance_init(void *memory, size_t size, const tidlc_weights *weights,
                                            int workers, tidlc_instance **instance);
+
+/* An instance of one worker whose tensors lie in a buffer for each level; one of size 0 may be NULL.
+ * `memory` holds the rest: the state and the kernels' scratch. Weights may stay in the buffers from
+ * run to run, so nothing else may write there. */
+TIDLC_API tidlc_status tidlc_instance_level_sizes(const tidlc_weights *weights, size_t *size,
+                                                  size_t level_sizes[TIDLC_LEVEL_COUNT]);
+TIDLC_API tidlc_status tidlc_instance_init_levels(void *memory, size_t size,
+                                                  const tidlc_weights *weights,
+                                                  void *const levels[TIDLC_LEVEL_COUNT],
+                                                  const size_t level_sizes[TIDLC_LEVEL_COUNT],
+                                                  tidlc_instance **instance);
+
+/* All copies between levels go through this callback, or with NULL through memcpy. A net that was
+ * compiled for a device runs on the calling thread. */
+TIDLC_API tidlc_status tidlc_instance_set_copy(tidlc_instance *instance, tidlc_copy_fn *copy,
+                                               void *user);
 
 /* Without a callback, or with NULL, everything runs on the calling thread. */
 TIDLC_API tidlc_status tidlc_instance_set_parallel(tidlc_instance *instance,

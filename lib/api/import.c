@@ -2,6 +2,7 @@
 #include "analyze/plausible.h"
 #include "api/importer.h"
 #include "base/file.h"
+#include "compile/describe.h"
 #include "passes/passes.h"
 #include "quantize/quantize.h"
 
@@ -223,17 +224,6 @@ static void verify(const import_state *im, pool *p, int fitted, import_summary *
     }
 }
 
-static const tidlc_net *open_net(pool *p, span bytes)
-{
-    size_t size;
-    tidlc_net *net;
-    if (tidlc_net_size(bytes.data, bytes.size, &size) ||
-        tidlc_net_init(pool_alloc(p, size, 1), size, bytes.data, bytes.size, &net))
-        ctx_fail(pool_context(p), TIDLC_ERROR_INTERNAL,
-                 "the runtime refuses the compiled net; please report this, with the model");
-    return net;
-}
-
 void import_run(tidlc_importer *imp)
 {
     context *ctx = &imp->h.ctx;
@@ -243,6 +233,7 @@ void import_run(tidlc_importer *imp)
     options_check(im.o, im.pool);
     if (imp->has_config && !opt_count(im.o, OPT_inDataNorm))
         options_set(r.options, "inDataNorm", "0"); /* in a config, silence means raw pixels */
+    compile_options memory = compile_options_from(im.pool, im.o);
     ctx->workers = workers_new(im.pool, imp->threads);
 
     ir_graph *g = im.g = r.graph = translate(imp, p, im.o);
@@ -273,8 +264,8 @@ void import_run(tidlc_importer *imp)
     r.quant_params = report.params;
 
     ctx_progress(ctx, "compiling", 0);
-    r.summary.bytes = compile_graph(p, g, &(compile_options){0});
-    r.summary.net = open_net(p, r.summary.bytes);
+    r.summary.bytes = compile_graph(p, g, &memory);
+    r.summary.net = net_open(p, r.summary.bytes);
     if (!calibrates)
         find_optional_data(&im);
     verify(&im, p, calibrates ? report.fitted : 0, &r.summary);

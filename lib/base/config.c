@@ -77,11 +77,16 @@ static bool lacks_equals_sign(pool *p, const char *line)
            !(isalpha((unsigned char)*rest) && strpbrk(rest, BLANKS));
 }
 
-static void read_line(options *o, char *line, option_origin origin, text *problems)
+char *config_clean_line(char *line)
 {
     straighten(line);
     cut_comment(line);
-    line = trim(line);
+    return trim(line);
+}
+
+static void read_line(options *o, char *line, option_origin origin, text *problems)
+{
+    line = config_clean_line(line);
     if (!*line)
         return;
     size_t length = strcspn(line, BLANKS "=");

@@ -68,6 +68,12 @@ OPTION(numFramesBiasCalibration, KIND_INT, PER_NET, -1, 1e9, "-1", "Frames for b
 OPTION(preQuantizedModel, KIND_INT, PER_NET, 0, 1, "from the model", "1 requires that the model brings its own quantization")
 OPTION(quantParamsPrototxtFile, KIND_PATH, PER_NET, 0, 0, "none", "Ranges: read from this file if it exists, else written to it")
 
+OPTION(maxArenaKB, KIND_INT, PER_NET, 1, 1 << 20, "no limit", "Most working memory for one thread, with scratch and without the input and output buffers", .group = "Memory and devices")
+OPTION(perfSimConfig, KIND_PATH, PER_NET, 0, 0, "no device", "Plans for the L2, MSMC and DDR of a device: a device file, or TDA4VM, AM62A, AM67A, AM68A or AM69A")
+OPTION(msmcSize, KIND_INT, PER_NET, -1, 1 << 20, "-1", "KB of MSMC; -1 is the device's. Without a device, it implies TDA4VM", .alias = "msmcSizeKB")
+OPTION(ddrLayers, KIND_INT, PER_LIST, -1, 1e9, "none", "Ids of the layers whose outputs stay in DDR, as `dump` lists them; -1 ends the list")
+OPTION(executeNetworkCompiler, KIND_INT, PER_NET, 0, 1, "1", "0 plans for the host, whatever device is named")
+
 OPTION(metaArchType, KIND_INT, PER_NET, -1, 100, "-1", "Family of the detection head to add; -1 is none", .group = "Detection and post-processing")
 OPTION(metaLayersNamesList, KIND_PATH, PER_NET, 0, 0, "none", "The head's description: a prototxt or a pipeline.config")
 OPTION(confidenceThreshold, KIND_REAL, PER_NET, 0, 1, "the description's", "Lowest score of a box")
@@ -91,9 +97,7 @@ UNUSED(writeTraceLevel, "traces are not written", )
 UNUSED(foldDepthToSpaceInConv2D, "layers are merged wherever that is exact", )
 UNUSED(foldEltWiseInConv2D, "layers are merged wherever that is exact", )
 UNUSED(foldMaxPoolInConv2D, "layers are merged wherever that is exact", )
-UNUSED(msmcSize, "only steers TI's back end", .alias = "msmcSizeKB")
-BACK_END(executeNetworkCompiler) BACK_END(compileConstraintsFlag) BACK_END(perfSimConfig)
-BACK_END(deviceName) BACK_END(numCores) BACK_END(inferenceMode) BACK_END(ddrLayers)
+BACK_END(compileConstraintsFlag) BACK_END(deviceName) BACK_END(numCores) BACK_END(inferenceMode)
 BACK_END(enableHighResOptimization) BACK_END(actMethod) BACK_END(actType) BACK_END(batchMode)
 BACK_END(c7xFirmwareVersion) BACK_END(channelSplitLayersNames) BACK_END(enableBiasFusion)
 BACK_END(enableConcatNoOp) BACK_END(enableCustomLayers) BACK_END(enableShapeFolding)
@@ -112,7 +116,6 @@ INFERENCE(traceDumpBaseName) INFERENCE(totNumClasses) INFERENCE(writeBinsAsHeade
 
 /* Refused, but for one harmless value if they have one. */
 #define REFUSED(key, harmless, remedy) OPTION(key, KIND_REFUSED, .unset = harmless, .meaning = remedy)
-REFUSED(maxArenaKB, NULL, "a memory budget is not supported; remove the key, and see the arena's size in the summary")
 REFUSED(randParams, "0", "random weights are never drawn; remove the key and give a trained model")
 REFUSED(quantRoundAdd, "50", "values are always rounded to nearest; remove the key")
 REFUSED(executeQuantsTool, "1", "a fixed-point net needs calibration; remove the key, and set numParamBits = 32 to import without data")

@@ -22,6 +22,9 @@ void options_set(options *o, const char *key, const char *value);
 /* Sets the keys of a config file. Fails with all of its mistakes, and then changes nothing. */
 void options_read(options *o, const char *path);
 
+/* A line in that grammar without its comment and outer blanks. It is changed in place. */
+char *config_clean_line(char *line);
+
 /* Fails with all the keys that contradict or lack each other. */
 void options_check(const options *o, pool *scratch);
 

@@ -1,7 +1,8 @@
 /* The steps of a compilation. */
-#include "compile/lower.h"
+#include "compile/plan.h"
 
 #include "ir/ops.h"
+#include "runtime/objects.h"
 
 #include <string.h>
 
@@ -144,8 +145,37 @@ static void fill_outputs(compiler *c, const boundary *b, view *ports, const ir_n
     }
 }
 
+static void keep_in_ddr(compiler *c, const boundary *b, const ir_node *const *nodes, int count)
+{
+    for (int i = 0; i < c->options->ddr_layer_count; i++) {
+        int id = c->options->ddr_layers[i], index = id - b->count[TIDLC_INPUT];
+        if (index >= count)
+            ctx_fail(
+                c->g->ctx, TIDLC_ERROR_INVALID,
+                "ddrLayers: there is no layer %d, as the last is %d; give ids that `tidlc dump` "
+                "lists",
+                id, b->count[TIDLC_INPUT] + count - 1);
+        for (int k = 0; index >= 0 && k < nodes[index]->out_count; k++)
+            c->views[nodes[index]->out[k]->id]->buffer->stays_in_ddr = true;
+    }
+}
+
+static span compile(pool *p, const ir_graph *g, const boundary *b, const compile_options *o);
+
+/* Kernels are asked about a finished net, and their scratch does not depend on the plan. */
+static size_t measure_scratch(pool *p, const ir_graph *g, const boundary *b, compile_options o)
+{
+    pool *trial = pool_new(p);
+    o.budget = 0;
+    span bytes = compile(trial, g, b, &o);
+    size_t size = rt_portable_scratch(net_open(trial, bytes));
+    pool_free(trial);
+    return size;
+}
+
 static span compile(pool *p, const ir_graph *g, const boundary *b, const compile_options *o)
 {
+    size_t scratch_bytes = o->budget ? measure_scratch(p, g, b, *o) : 0;
     pool *scratch = pool_new(p);
     compiler c = {g,
                   o,
@@ -159,29 +189,28 @@ static span compile(pool *p, const ir_graph *g, const boundary *b, const compile
     const ir_node **nodes = find_nodes(&c, b, &count);
     for (int i = count - 1; i >= 0; i--)
         pass_home_back(&c, nodes[i]);
-    int *first_layers = POOL_NEW(scratch, int, count + 1);
-    for (int i = 0; i < count; i++) {
-        c.node = nodes[i];
-        lowerings[c.node->op](&c, c.node);
-        fill_outputs(&c, b, ports, c.node);
-        first_layers[i + 1] = c.layer_count;
+    int *constant_bytes = POOL_NEW(scratch, int, count + 1);
+    for (int i = 0; i <= count; i++) {
+        int first = c.layer_count;
+        size_t before = writer_bytes(&c.writer);
+        if (i < count) {
+            c.node = nodes[i];
+            lowerings[c.node->op](&c, c.node);
+        }
+        fill_outputs(&c, b, ports, i < count ? c.node : NULL);
+        constant_bytes[i] = (int)(writer_bytes(&c.writer) - before);
+        while (first < c.layer_count)
+            c.layers[first++].node = i;
     }
-    fill_outputs(&c, b, ports, NULL);
-    form_chains(&c);
-    plan_memory(&c);
+    keep_in_ddr(&c, b, nodes, count);
+    write_layers(&c, scratch_bytes);
 
     rt_header *h = c.writer.header;
-    rt_layer *layers = writer_add(&c.writer, (size_t)c.layer_count, sizeof(rt_layer), &h->layers);
-    for (int i = 0; i < c.layer_count; i++)
-        layers[i] = c.layers[i].record;
-    h->layer_count = (rt_u32)c.layer_count;
-    h->chains = writer_copy(&c.writer, c.chains, (size_t)c.chain_count, sizeof(rt_chain));
-    h->chain_count = (rt_u32)c.chain_count;
     h->batches = (rt_u32)MAX(b->batches, 1);
     h->gain_count = (rt_u32)c.gain_count;
     h->range_update = c.gain_count ? g->range_update : 0;
     if (!o->transient)
-        write_notes(&c, nodes, first_layers, count);
+        write_notes(&c, nodes, constant_bytes, count);
     span net = writer_finish(&c.writer, p);
     pool_free(scratch);
     return net;

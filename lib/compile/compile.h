@@ -10,7 +10,15 @@ typedef struct {
     enum { CHAINS_FASTEST, CHAINS_NONE, CHAINS_LONGEST } chains; /* the last goes row by row */
     bool exact;     /* even float layers give the same bits everywhere, as in a fixed-point net */
     bool transient; /* for running at once: no layer descriptions, and no ranges that move */
+    size_t budget;  /* if not 0, the most bytes that an instance of one worker may take */
+    const struct device *device; /* if not NULL, the net is planned for its memory levels */
+    const int *ddr_layers;       /* data ids (see describe.h) that stay in its DDR */
+    int ddr_layer_count;
 } compile_options;
+
+/* What the keys about memory ask for. */
+struct options;
+compile_options compile_options_from(pool *p, const struct options *o);
 
 /* The nodes that lead from `inputs` to `outputs`, which may be any tensors of the graph. Each is a
  * dense port in its own storage. The result is one block of `p`. */

@@ -80,9 +80,10 @@ static void pass_layer(stream *s, net_layer *l)
         pass_name(s, &names[i]);
     l->names = names;
     uint32_t macs[] = {(uint32_t)l->macs, (uint32_t)(l->macs >> 32)};
-    void *words[] = {
-        &l->first_layer, &l->layer_count, &l->input_bits, &l->output_bits,  &l->weight_bits, macs,
-        macs + 1,        &l->output_type, &l->planar,     &l->place.buffer, &l->place.offset};
+    void *words[] = {&l->first_layer,  &l->layer_count,  &l->input_bits,
+                     &l->output_bits,  &l->weight_bits,  macs,
+                     macs + 1,         &l->output_type,  &l->planar,
+                     &l->place.buffer, &l->place.offset, &l->constant_bytes};
     for (int i = 0; i < COUNT_OF(words); i++)
         pass_word(s, words[i]);
     l->macs = (int64_t)((uint64_t)macs[1] << 32 | macs[0]);
@@ -110,6 +111,17 @@ static void pass_description(stream *s, net_description *d)
         pass_layer(s, &d->layers[i]);
     d->writes = pass_records(s, d->writes, &d->write_count, sizeof *d->writes);
     d->buffers = pass_records(s, d->buffers, &d->buffer_count, sizeof *d->buffers);
+    device *chip = &d->device;
+    pass_name(s, &chip->name);
+    int *words[] = {&chip->kilobytes[TIDLC_LEVEL_MSMC],
+                    &chip->kilobytes[TIDLC_LEVEL_L2],
+                    &chip->panel,
+                    &chip->clock_mhz,
+                    &chip->ddr_mhz,
+                    &chip->ddr_ports,
+                    &chip->keeps_weights};
+    for (int i = 0; i < COUNT_OF(words); i++)
+        pass_word(s, words[i]);
 }
 
 static int bits_of(const compiler *c, const ir_tensor *t)
@@ -197,7 +209,7 @@ static void describe_memory(compiler *c, net_description *d)
     d->buffers = buffers;
 }
 
-void write_notes(compiler *c, const ir_node *const *nodes, const int *first_layers, int count)
+void write_notes(compiler *c, const ir_node *const *nodes, const int *constant_bytes, int count)
 {
     net_description d = {POOL_NEW(c->pool, net_layer, count), count};
     int *data_ids = POOL_NEW(c->pool, int, c->g->tensor_count);
@@ -208,11 +220,17 @@ void write_notes(compiler *c, const ir_node *const *nodes, const int *first_laye
     for (int i = 0; i < count; i++) {
         d.layers[i] = describe_node(c, nodes[i], data_ids);
         d.layers[i].planar = planar[nodes[i]->out[0]->id];
-        d.layers[i].first_layer = first_layers[i];
-        d.layers[i].layer_count = first_layers[i + 1] - first_layers[i];
+        d.layers[i].constant_bytes = constant_bytes[i];
         for (int k = 0; k < nodes[i]->out_count; k++)
             data_ids[nodes[i]->out[k]->id] = c->g->input_count + i;
     }
+    for (int i = c->layer_count - 1; i >= 0; i--) {
+        if (c->layers[i].node < count) {
+            d.layers[c->layers[i].node].first_layer = i;
+            d.layers[c->layers[i].node].layer_count++;
+        }
+    }
+    d.device = c->options->device ? *c->options->device : (device){""};
     stream s = {.out.pool = c->pool};
     pass_description(&s, &d);
     c->writer.header->notes = writer_copy(&c->writer, s.out.chars, s.out.length, 1);
@@ -222,9 +240,22 @@ void write_notes(compiler *c, const ir_node *const *nodes, const int *first_laye
 net_description net_describe(pool *p, const tidlc_net *net)
 {
     const rt_header *h = net->header;
-    net_description d = {.arena_bytes = (size_t)h->arena_bytes + h->ring_bytes};
+    net_description d = {.arena_bytes =
+                             (size_t)h->arena_bytes + h->chip_bytes[0] + h->chip_bytes[1],
+                         .device.name = ""};
     stream s = {{.pool = p}, {rt_items(net, h->notes, 1), h->note_bytes}};
     if (h->notes)
         pass_description(&s, &d);
     return d;
+}
+
+const tidlc_net *net_open(pool *p, span bytes)
+{
+    size_t size;
+    tidlc_net *net;
+    if (tidlc_net_size(bytes.data, bytes.size, &size) ||
+        tidlc_net_init(pool_alloc(p, size, 1), size, bytes.data, bytes.size, &net))
+        ctx_fail(pool_context(p), TIDLC_ERROR_INTERNAL,
+                 "the runtime refuses the compiled net; please report this, with the model");
+    return net;
 }

@@ -2,6 +2,7 @@
 #ifndef TIDLC_COMPILE_DESCRIBE_H
 #define TIDLC_COMPILE_DESCRIBE_H
 
+#include "compile/device.h"
 #include "ir/graph.h"
 
 /* Where elements lie in a buffer, in bytes, as if nothing had become a ring or shared its memory.
@@ -42,6 +43,7 @@ typedef struct {
     const int *output_zeros;
     int scale_count;
     int64_t macs;
+    int constant_bytes; /* that it adds to the net */
     /* Its first output. */
     net_place place;
     int output_type;
@@ -53,11 +55,15 @@ typedef struct {
 typedef struct {
     net_layer *layers;
     int layer_count;
-    size_t arena_bytes; /* for one worker, without the tuned kernels' scratch */
+    size_t arena_bytes; /* of tensors and rings on all levels, for one worker */
+    device device;      /* without a name, if it was compiled for none */
     const net_write *writes;
     const net_buffer *buffers;
     int write_count, buffer_count;
 } net_description;
+
+/* A net that has just been compiled. */
+const tidlc_net *net_open(pool *p, span bytes);
 
 net_description net_describe(pool *p, const tidlc_net *net);
 

@@ -175,6 +175,7 @@ layer *emit(compiler *c, rt_kernel kernel, const view *views, int input_count, i
                .buffers = POOL_NEW(c->pool, buffer *, count),
                .split = RT_SPLIT_ROWS};
     l.tensors = writer_add(&c->writer, (size_t)count, sizeof(rt_tensor), &l.record.tensors);
+    l.params = params ? pool_copy(c->pool, params, 1, param_bytes) : NULL;
     l.record.params = params ? writer_copy(&c->writer, params, 1, param_bytes) : 0;
     for (int i = 0; i < count; i++) {
         buffer *b = l.buffers[i] = views[i].buffer;

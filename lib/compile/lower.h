@@ -25,6 +25,8 @@ typedef struct {
     row_map rows;
     double work; /* roughly, in nanoseconds */
     size_t weight_bytes;
+    const void *params; /* a copy of the record's */
+    int node;           /* its place among those compiled; their count for a copy to a port */
 } layer;
 
 typedef struct {
@@ -38,8 +40,6 @@ typedef struct {
     int layer_count;
     buffer **buffers;
     int buffer_count;
-    rt_chain *chains;
-    int chain_count;
     const float **gains; /* the scales that move at run time */
     int gain_count;
     bool exact; /* a fixed-point net, whose float layers must give the same bits everywhere */
@@ -115,9 +115,7 @@ bool emit_affine(compiler *c, const view *views, int input_count, const ir_windo
 rt_window make_window(const ir_window *w);
 row_map window_rows(const ir_window *w);
 
-/* chain.c, memory.c, describe.c */
-void form_chains(compiler *c);
-void plan_memory(compiler *c);
-void write_notes(compiler *c, const ir_node *const *nodes, const int *first_layers, int count);
+/* describe.c. `constant_bytes` is what each node added to the net. */
+void write_notes(compiler *c, const ir_node *const *nodes, const int *constant_bytes, int count);
 
 #endif

@@ -9,8 +9,8 @@ typedef struct {
     int region;
     size_t offset, bytes;
     int first, last; /* the layers that use it; -1 while none does */
-    int ring;        /* rows, once it is one */
     int id;          /* its place among the compiler's buffers */
+    bool stays_in_ddr;
 } buffer;
 
 typedef struct {

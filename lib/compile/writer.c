@@ -20,13 +20,18 @@ writer writer_start(pool *p)
     return w;
 }
 
+size_t writer_bytes(const writer *w)
+{
+    return w->used[RT_WORDS] + w->used[RT_HALVES] + w->used[RT_BYTES];
+}
+
 void *writer_add(writer *w, size_t count, size_t size, rt_ref *ref)
 {
     int section = rt_section_of((rt_u32)size);
     size_t bytes = count * size, offset = w->used[section];
     offset = bytes >= 256 ? RT_ROUND_UP(offset, RT_ALIGN) : offset;
     w->used[section] = offset + bytes;
-    if (w->used[RT_WORDS] + w->used[RT_HALVES] + w->used[RT_BYTES] > RT_TOO_LARGE - 4 * RT_ALIGN)
+    if (writer_bytes(w) > RT_TOO_LARGE - 4 * RT_ALIGN)
         ctx_fail(pool_context(w->pool), TIDLC_ERROR_UNSUPPORTED,
                  "the net would pass the limit of 2 GB; use fewer bits, or cut the model in parts");
     void *data = pool_alloc(w->pool, count, size);

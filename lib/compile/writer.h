@@ -20,6 +20,8 @@ writer writer_start(pool *p);
 void *writer_add(writer *w, size_t count, size_t size, rt_ref *ref);
 rt_ref writer_copy(writer *w, const void *items, size_t count, size_t size);
 
+size_t writer_bytes(const writer *w); /* so far */
+
 /* The file, as one block of `p`. It takes the pieces, so memory peaks near one copy. */
 span writer_finish(writer *w, pool *p);
 
