@@ -52,8 +52,8 @@ rt_choose_fn RT_NAME(rt_choose_conv), RT_NAME(rt_choose_depthwise), RT_NAME(rt_c
 /* The scratch that a kernel which can do with less should plan for. */
 RT_INLINE size_t rt_scratch_budget(const rt_job *job, size_t wanted)
 {
-    (void)job;
-    return wanted;
+    size_t limit = job->net->header->scratch_limit;
+    return limit ? RT_MIN(limit, wanted) : wanted;
 }
 
 RT_INLINE vi vb_load(const rt_u8 *p, int n)
