@@ -32,6 +32,6 @@ foreach folder : folders
   foreach path : programs
     name = folder + '_' + fs.stem(path).substring(5)
     test(name, executable(name, path, helpers, c_args: '-Wno-missing-field-initializers',
-      dependencies: [cmocka, api_dep]), workdir: meson.project_source_root(), timeout: 300)
+      implicit_include_directories: false, dependencies: [cmocka, api_dep]), workdir: meson.project_source_root(), timeout: 300)
   endforeach
 endforeach
