@@ -113,13 +113,13 @@ static void save(tidlc_importer *imp, bool force)
     import_post_process(imp, paths[NET]);
     import_summary *s = &imp->result.summary;
     file_batch batch = {.pool = h->scratch};
+    for (file_kind kind = 0; kind < FILE_COUNT; kind++)
+        if (paths[kind])
+            file_stage(&batch, paths[kind], contents(h->scratch, s, kind), kinds[kind].what);
     if (imp->result.quant_params) {
         paths[FILE_COUNT] = opt_path(imp->result.options, OPT_quantParamsPrototxtFile);
         file_stage(&batch, paths[FILE_COUNT], as_span(imp->result.quant_params), "ranges");
     }
-    for (file_kind kind = 0; kind < FILE_COUNT; kind++)
-        if (paths[kind])
-            file_stage(&batch, paths[kind], contents(h->scratch, s, kind), kinds[kind].what);
     file_commit(&batch);
 
     s->written_count = 0;

@@ -16,6 +16,8 @@ struct staged_file {
     pool *pool;
     const char *path, *what;
     const char *temporary; /* NULL once it has its place */
+    const char *aside;     /* where the earlier file waits during a commit */
+    bool displaced;
     int descriptor;
 };
 
@@ -37,7 +39,8 @@ file *file_open(pool *p, const char *path, const char *what)
 {
     file *f = POOL_NEW(p, file, 1);
     *f = (file){.pool = p, .path = pool_printf(p, "%s", path), .what = what};
-    f->descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    f->descriptor =
+        open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not make it wait */
     if (f->descriptor < 0)
         fail(p, "read", what, path, errno);
     pool_defer(p, close_file, f);
@@ -64,20 +67,29 @@ void file_read_at(const file *f, uint64_t offset, void *data, size_t size)
     }
 }
 
-span file_read(pool *p, const char *path, const char *what)
+static span read_whole(pool *p, const char *path, const char *what, size_t limit)
 {
     pool *scratch = pool_new(p);
     const file *f = file_open(scratch, path, what);
-    size_t size = (size_t)MIN(f->size, SIZE_MAX - 1);
+    if (f->size > limit)
+        ctx_fail(pool_context(p), TIDLC_ERROR_UNSUPPORTED,
+                 "%s: the %s is past the limit of %zu MB; check the path, or use a smaller one",
+                 path, what, limit >> 20);
+    size_t size = (size_t)f->size;
     uint8_t *data = pool_alloc(p, MAX(size + 1, 256), 1); /* smaller blocks are not aligned */
     file_read_at(f, 0, data, size);
     pool_free(scratch);
     return (span){data, size};
 }
 
+span file_read(pool *p, const char *path, const char *what)
+{
+    return read_whole(p, path, what, FILE_MAX_BYTES);
+}
+
 char *file_read_text(pool *p, const char *path, const char *what)
 {
-    span bytes = file_read(p, path, what);
+    span bytes = read_whole(p, path, what, FILE_MAX_TEXT_BYTES);
     char *chars = (char *)(uintptr_t)bytes.data;
     if (strlen(chars) < bytes.size) {
         bool wide = !memcmp(chars, "\xff\xfe", 2) || !memcmp(chars, "\xfe\xff", 2) ||
@@ -148,9 +160,10 @@ struct staged_file *file_stage(file_batch *b, const char *path, span bytes, cons
     if (!lstat(path, &status) && S_ISLNK(status.st_mode) && realpath(path, target))
         path = target; /* the link stays, and its file is replaced */
     struct staged_file *s = POOL_NEW(p, struct staged_file, 1);
-    *s = (struct staged_file){b->first, p, pool_printf(p, "%s", path), what, NULL, -1};
+    *s = (struct staged_file){b->first, p, pool_printf(p, "%s", path), what, .descriptor = -1};
     for (int attempt = 0; s->descriptor < 0; attempt++) {
         s->temporary = path_beside(p, path, pool_printf(p, ".tidlc-%d-%d", (int)getpid(), attempt));
+        s->aside = pool_printf(p, "%s-earlier", s->temporary);
         s->descriptor = open(s->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (s->descriptor < 0 && errno == ENOENT)
             ctx_fail(pool_context(p), TIDLC_ERROR_FILE,
@@ -175,19 +188,48 @@ void file_append(struct staged_file *s, span bytes)
     }
 }
 
+static _Noreturn void restore_and_fail(const file_batch *b, const struct staged_file *culprit)
+{
+    int error = errno;
+    for (const struct staged_file *s = b->first; s; s = s->next)
+        if (!s->temporary && (s->next || !s->displaced))
+            unlink(s->path);
+    for (int lead = 1; lead >= 0; lead--)
+        for (const struct staged_file *s = b->first; s; s = s->next)
+            if (s->displaced && (s->next == NULL) == lead && !rename(s->aside, s->path))
+                unlink(s->aside); /* a rename between two links to one file keeps both */
+    fail(b->pool, "write", culprit->what, culprit->path, error);
+}
+
+static void put_in_place(const file_batch *b, struct staged_file *s)
+{
+    if (rename(s->temporary, s->path))
+        restore_and_fail(b, s);
+    s->temporary = NULL;
+}
+
+/* The others step aside while the lead, which is last in the list, is replaced. */
 void file_commit(file_batch *b)
 {
-    for (struct staged_file *s = b->first; s; s = s->next) {
+    struct staged_file *lead = NULL;
+    for (struct staged_file *s = b->first; s; lead = s, s = s->next) {
         int failed = close(s->descriptor);
         s->descriptor = -1;
         if (failed)
             fail(b->pool, "write", s->what, s->path, errno);
     }
-    for (; b->first; b->first = b->first->next) {
-        if (rename(b->first->temporary, b->first->path))
-            fail(b->pool, "write", b->first->what, b->first->path, errno);
-        b->first->temporary = NULL;
-    }
+    if (!lead)
+        return;
+    for (struct staged_file *s = b->first; s != lead; s = s->next)
+        if (!(s->displaced = !rename(s->path, s->aside)) && errno != ENOENT)
+            restore_and_fail(b, s);
+    lead->displaced = !link(lead->path, lead->aside);
+    put_in_place(b, lead);
+    for (struct staged_file *s = b->first; s != lead; s = s->next)
+        put_in_place(b, s);
+    for (; b->first; b->first = b->first->next)
+        if (b->first->displaced)
+            unlink(b->first->aside);
 }
 
 void file_write(pool *p, const char *path, span bytes, const char *what)

@@ -4,6 +4,9 @@
 
 #include "base/pool.h"
 
+#define FILE_MAX_BYTES ((size_t)2048 << 20) /* of a file that is read whole */
+#define FILE_MAX_TEXT_BYTES ((size_t)128 << 20)
+
 /* The whole file, aligned to 64 and followed by a zero byte, as one block of the pool. */
 span file_read(pool *p, const char *path, const char *what);
 
@@ -29,7 +32,8 @@ bool file_is_folder(const char *path);
 bool file_same(const char *a, const char *b); /* both exist, and are one file */
 
 /* Files that appear together or not at all. Start from (file_batch){.pool = p}. What is staged and
- * not committed is deleted with the pool. */
+ * not committed is deleted with the pool. Even a process that is killed never leaves old files
+ * beside new ones: the file staged first is always there, and the others may be missing. */
 typedef struct {
     pool *pool;
     struct staged_file *first;

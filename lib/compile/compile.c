@@ -58,11 +58,18 @@ static void offer_home(compiler *c, const ir_tensor *t, view v)
         c->homes[t->id] = POOL_COPY(c->pool, view, &v, 1);
 }
 
+/* Attention ends in a transpose and a reshape, which need no copy if the product knows of them. */
+static bool joins_heads(const ir_node *n)
+{
+    const ir_node *t = n->op == OP_RESHAPE ? n->in[0]->producer : NULL;
+    return t && t->op == OP_TRANSPOSE && t->in[0]->producer && t->in[0]->producer->op == OP_MATMUL;
+}
+
 /* Backwards from outputs and concats: where a tensor must be computed for them to need no copy. */
 static void pass_home_back(compiler *c, const ir_node *n)
 {
     const ir_tensor *y = n->out[0];
-    if (n->op == OP_CONCAT && !c->homes[y->id])
+    if ((n->op == OP_CONCAT || joins_heads(n)) && !c->homes[y->id])
         offer_home(c, y, fresh_view(c, y->shape, storage_of(c, y)));
     if (!c->homes[y->id])
         return;

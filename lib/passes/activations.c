@@ -14,6 +14,10 @@ typedef struct {
 static line peel_line(ir_tensor *t, bool only_private)
 {
     line l = {t, 1, 0};
+    const ir_node *complement = rw_binary(t, BINARY_SUB);
+    float from;
+    if (complement && !only_private && rw_scalar(complement->in[0], &from))
+        return (line){complement->in[1], -1, from};
     for (int i = 0; i < 2; i++) {
         const ir_node *n = rw_binary(l.x, i ? BINARY_MUL : BINARY_ADD);
         float c;
@@ -74,7 +78,7 @@ static bool gated(ir_tensor *x, ir_tensor *gate, ir_epilogue *e, double *multipl
         return false;
     const ir_epilogue *f = &n->epilogue;
     const ir_node *softplus = rw_function(n->in[0], FN_SOFTPLUS);
-    bool plain = outer.shift == 0, centred = rw_near(outer.shift, outer.scale);
+    bool plain = outer.shift == 0;
     *multiple = outer.scale;
     if (rw_function(outer.x, FN_TANH) && softplus && softplus->in[0] == x) {
         e->function = FN_MISH;
@@ -83,8 +87,10 @@ static bool gated(ir_tensor *x, ir_tensor *gate, ir_epilogue *e, double *multipl
     double c[TERMS];
     if (!polynomial(n->in[0], x, c, 6) || c[2] != 0 || (f->function && rw_has_clamp(f)))
         return false;
+    if ((f->function == FN_ERF || f->function == FN_TANH) && c[1] < 0) /* odd: 1 - erf(-x) */
+        c[1] = -c[1], c[3] = -c[3], *multiple = -*multiple;
     line inner = {x, c[1], c[0]};
-    bool fits = c[3] == 0;
+    bool fits = c[3] == 0, centred = rw_near(outer.shift, *multiple);
     switch (f->function) {
     case FN_SIGMOID: e->function = FN_SILU, fits &= plain && c[0] == 0; break;
     case FN_IDENTITY:

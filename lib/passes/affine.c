@@ -3,14 +3,6 @@
 
 #include <math.h>
 
-static bool all_positive(const float *values, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (!(values[i] > 0))
-            return false;
-    return true;
-}
-
 static bool is_fixed_by_scaling(float bound)
 {
     return bound == 0 || isinf(bound);
@@ -30,7 +22,8 @@ bool rw_takes_affine(const rewriter *r, const ir_node *producer, const rw_affine
         return false;
     /* A positive scale passes through ReLU and its leaky kin, and takes other bounds along. */
     return !ir_has_epilogue(producer) ||
-           (producer->in_count == 3 && e->function <= FN_LEAKY && all_positive(a->scale, count) &&
+           (producer->in_count == 3 && e->function <= FN_LEAKY &&
+            rw_all_positive(a->scale, count) &&
             (rw_all_equal(a->scale, count) ||
              (is_fixed_by_scaling(e->low) && is_fixed_by_scaling(e->high))));
 }

@@ -1,6 +1,8 @@
 /* LayerNorm from its parts. The gain and the offset after it fold in later, like a batch norm. */
 #include "passes/rules.h"
 
+#include <math.h>
+
 typedef struct {
     ir_tensor *x;
     unsigned axes;
@@ -25,19 +27,51 @@ static bool is_centred(const ir_tensor *t, const moments *m)
     return difference && difference->in[0] == m->x && is_mean(difference->in[1], m);
 }
 
-/* f(mean((x - mean(x))^2) + epsilon) */
+static const ir_tensor *squared(const ir_tensor *t)
+{
+    const ir_node *n = rw_binary(t, BINARY_MUL);
+    return n && n->in[0] == n->in[1] ? n->in[0] : NULL;
+}
+
+static bool is_mean_square(const ir_tensor *t, const ir_tensor **of, unsigned *axes)
+{
+    const ir_node *mean = mean_of(t), *square = mean ? rw_binary(mean->in[0], BINARY_MUL) : NULL;
+    if (!square)
+        return false;
+    of[0] = square->in[0];
+    of[1] = square->in[1];
+    *axes = mean->reduce.axes;
+    return true;
+}
+
+/* mean(d^2) for centred values d, or mean(d^2) - mean(d)^2 for any, perhaps kept above zero. */
+static bool is_variance(const ir_tensor *t, moments *m)
+{
+    const ir_node *clamp = rw_from(t, OP_UNARY);
+    if (clamp && !clamp->epilogue.function && clamp->epilogue.low <= 0 &&
+        clamp->epilogue.high == INFINITY)
+        t = clamp->in[0];
+    const ir_node *corrected = rw_binary(t, BINARY_SUB);
+    const ir_tensor *d[2], *root = corrected ? squared(corrected->in[1]) : NULL;
+    const ir_node *mean = root ? mean_of(root) : NULL;
+    if (!is_mean_square(mean ? corrected->in[0] : t, d, &m->axes) ||
+        (mean && mean->reduce.axes != m->axes))
+        return false;
+    const ir_node *difference = rw_binary(d[0], BINARY_SUB);
+    m->x = difference ? difference->in[0] : NULL;
+    if (m->x && is_centred(d[0], m))
+        return is_centred(d[1], m) && (!mean || is_centred(mean->in[0], m));
+    m->x = mean ? mean->in[0] : NULL;
+    return d[0] == m->x && d[1] == m->x;
+}
+
+/* f(variance + epsilon) */
 static bool is_of_variance(const ir_tensor *t, rt_function f, moments *m)
 {
     const ir_node *root = rw_function(t, f);
     const ir_node *sum = root ? rw_binary(root->in[0], BINARY_ADD) : NULL;
-    const ir_node *mean = sum && rw_scalar(sum->in[1], &m->epsilon) ? mean_of(sum->in[0]) : NULL;
-    const ir_node *square = mean ? rw_binary(mean->in[0], BINARY_MUL) : NULL;
-    const ir_node *difference = square ? rw_binary(square->in[0], BINARY_SUB) : NULL;
-    if (!difference)
-        return false;
-    m->x = difference->in[0];
-    m->axes = mean->reduce.axes;
-    return m->epsilon > 0 && is_centred(square->in[0], m) && is_centred(square->in[1], m);
+    return sum && rw_scalar(sum->in[1], &m->epsilon) && m->epsilon > 0 &&
+           is_variance(sum->in[0], m);
 }
 
 static bool is_inverse_deviation(const ir_tensor *t, moments *m)
@@ -49,6 +83,13 @@ static bool is_inverse_deviation(const ir_tensor *t, moments *m)
                is_of_variance(quotient->in[1], FN_SQRT, m);
     return reciprocal ? is_of_variance(reciprocal->in[0], FN_SQRT, m)
                       : is_of_variance(t, FN_RSQRT, m);
+}
+
+static bool is_gain_over_deviation(const ir_tensor *t, moments *m, ir_tensor **gain)
+{
+    const ir_node *scaled = rw_binary(t, BINARY_MUL);
+    *gain = scaled && scaled->in[1]->reals ? scaled->in[1] : NULL;
+    return is_inverse_deviation(*gain ? scaled->in[0] : t, m);
 }
 
 /* The other operand of a product, if one is `factor`. */
@@ -66,11 +107,8 @@ static bool is_distributed(const ir_node *sum, moments *m, ir_tensor **gain, ir_
     if (!product || !rest || !rest->in[0]->reals)
         return false;
     const ir_tensor *k = product->in[1], *mean = cofactor(rest->in[1], k);
-    const ir_node *scaled = rw_binary(k, BINARY_MUL);
-    *gain = scaled && scaled->in[1]->reals ? scaled->in[1] : NULL;
     *offset = rest->in[0];
-    return mean && is_inverse_deviation(*gain ? scaled->in[0] : k, m) && product->in[0] == m->x &&
-           is_mean(mean, m);
+    return mean && is_gain_over_deviation(k, m, gain) && product->in[0] == m->x && is_mean(mean, m);
 }
 
 bool match_layer_norm(rewriter *r, ir_node *n)
@@ -81,7 +119,7 @@ bool match_layer_norm(rewriter *r, ir_node *n)
                      ? is_of_variance(n->in[1], FN_SQRT, &m) && is_centred(n->in[0], &m)
                      : rw_is_binary(n, BINARY_ADD) && is_distributed(n, &m, &gain, &offset);
     for (int i = 0; i < 2 && !found && rw_is_binary(n, BINARY_MUL); i++)
-        found = is_inverse_deviation(n->in[i], &m) && is_centred(n->in[!i], &m);
+        found = is_gain_over_deviation(n->in[i], &m, &gain) && is_centred(n->in[!i], &m);
     if (!found || m.x->integer || !ir_same_shape(&m.x->shape, &n->out[0]->shape))
         return false;
 

@@ -27,8 +27,8 @@ void passes_optimize(ir_graph *g, const options *o)
           fold_input_scale, match_channel_move, fold_channel_move, simplify_window);
 
     /* Nothing is computed twice, or for no reader. */
-    STAGE(hoist_slice, resize_as_expand, delay_upsample, convolve_coarsely, fuse_residual,
-          fuse_function);
+    STAGE(hoist_slice, cheapen_max_pool, resize_as_expand, delay_upsample, convolve_coarsely,
+          fuse_residual, fuse_function);
 
     /* What remains takes the form that the kernels run best. */
     STAGE(lower_deconv, transpose_as_reshape, push_to_conv, fold_scale, scale_as_depthwise,

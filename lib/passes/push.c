@@ -79,9 +79,7 @@ bool push_to_conv(rewriter *r, ir_node *n)
         p.rising = !e->function || (e->function == FN_LEAKY && e->a >= 0);
     } else if (rw_affine_of(r, n, &p.affine)) {
         p.uniform = rw_all_equal(p.affine.scale ? p.affine.scale : p.affine.shift, ir_channels(y));
-        p.rising = true;
-        for (int c = 0; p.affine.scale && c < ir_channels(y); c++)
-            p.rising &= p.affine.scale[c] > 0;
+        p.rising = !p.affine.scale || rw_all_positive(p.affine.scale, ir_channels(y));
     } else {
         return false;
     }

@@ -100,6 +100,7 @@ const float *rw_pick_reals(rewriter *r, const float *values, const int *indices,
 /* The given output channels of an ungrouped or depthwise convolution, on the input `x`. */
 ir_tensor *rw_conv_rows(rewriter *r, const ir_node *conv, ir_tensor *x, const int *rows, int count);
 bool rw_all_equal(const float *values, int count);
+bool rw_all_positive(const float *values, int count);
 
 /* Whether fold_scale or fuse_function would merge a reader into `producer`. */
 bool rw_takes_affine(const rewriter *r, const ir_node *producer, const rw_affine *a);

@@ -11,6 +11,14 @@ bool rw_all_equal(const float *values, int count)
     return true;
 }
 
+bool rw_all_positive(const float *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!(values[i] > 0))
+            return false;
+    return true;
+}
+
 static bool has_row_grid(const ir_tensor *w)
 {
     return w->quant.pinned && (w->quant.count == 1 || w->quant.axis == 0);

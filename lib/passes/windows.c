@@ -80,12 +80,21 @@ static bool continue_smaller_pool(rewriter *r, ir_node *n)
     return rw_set_input(r, n, 0, smaller->out[0]);
 }
 
+/* A function or a scale that keeps the order of values, and so may follow a maximum. */
+static bool keeps_order(rewriter *r, const ir_node *n)
+{
+    rw_affine a;
+    if (n->op == OP_UNARY)
+        return !n->in[0]->integer && never_falls(&n->epilogue);
+    return rw_affine_of(r, n, &a) && (!a.scale || rw_all_positive(a.scale, ir_channels(a.x)));
+}
+
 bool cheapen_max_pool(rewriter *r, ir_node *n)
 {
     if (n->op != OP_POOL || n->pool.average)
         return false;
-    const ir_node *f = rw_private_from(n->in[0], OP_UNARY);
-    if (f && !f->in[0]->integer && never_falls(&f->epilogue) &&
+    const ir_node *f = n->in[0]->producer;
+    if (f && rw_private_from(n->in[0], f->op) && keeps_order(r, f) &&
         ir_elements(&n->out[0]->shape) < ir_elements(&n->in[0]->shape))
         return rw_replace(r, n, rw_clone_on(r, f, rw_clone_on(r, n, f->in[0])));
     return continue_smaller_pool(r, n);

@@ -31,9 +31,11 @@ static double work_of(const tidlc_net *net)
                                        t[k].dim[RT_C]);
         if (l->kernel == RT_CONV || l->kernel == RT_DEPTHWISE || l->kernel == RT_MAX_POOL ||
             l->kernel == RT_WINDOW)
-            each = (double)((const rt_window *)params)->size[0] * ((const rt_window *)params)->size[1];
+            each =
+                (double)((const rt_window *)params)->size[0] * ((const rt_window *)params)->size[1];
         if (l->kernel == RT_RESIZE)
-            each = (double)((const rt_resize *)params)->taps[0] * ((const rt_resize *)params)->taps[1];
+            each =
+                (double)((const rt_resize *)params)->taps[0] * ((const rt_resize *)params)->taps[1];
         if (l->kernel == RT_NMS || l->kernel == RT_DETECTION)
             each = 16;
         work += largest * each * (l->kernel == RT_CONV ? RT_DIVIDE_UP(t->dim[RT_C], 8) : 1);
@@ -132,7 +134,11 @@ void fuzz_net(pool *p, span bytes)
         return;
     h->checksum = rt_checksum((const uint8_t *)h + RT_CHECKED_FROM,
                               h->section_end[RT_BYTES] - RT_CHECKED_FROM);
-    if (tidlc_net_init(exact(p, size), size, h, bytes.size, &net) || work_of(net) > MOST_WORK)
+    if (tidlc_net_init(exact(p, size), size, h, bytes.size, &net))
+        return;
+    for (int i = 0; tidlc_isa_name(i); i++)
+        tidlc_weights_size(net, tidlc_isa_name(i), &size);
+    if (work_of(net) > MOST_WORK)
         return;
     for (int i = 0; tidlc_isa_name(i); i++)
         run(p, net, tidlc_isa_name(i), (h->checksum + i) % 2 ? WORKERS : 1, (h->checksum >> 1) % 2);

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from flatbuffers import flexbuffers
+from PIL import ExifTags, Image
 
 SEPARATOR = b"\n<part>\n"
 LARGEST = 12_000
@@ -61,5 +62,8 @@ def pytest_configure():
     for line in "frame.npy\n", "frame.npy 3\r\n", '# a\n"frame.npy" frame.npy\n', "a/b c.png 1\n":
         keep("list", line.encode())
         keep("list", 3 * line.encode() + b"\n")
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    Image.new("L", (1, 1)).save(content := io.BytesIO(), "JPEG", exif=exif)
+    keep("exif", content.getvalue())
     for values in {"a": 1, "b": 0.5, "c": True}, {"wide": 1 << 40, "d": 0.1, "e": [1], "f": "g"}:
         keep("flexbuffers", bytes(flexbuffers.Dumps(values)))

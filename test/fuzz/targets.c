@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/options.h"
 #include "data/dataset.h"
-#include "data/list.h"
+#include "data/exif.h"
 #include "heap.h"
 #include "wire/flexbuffers.h"
 #include "wire/textformat.h"
@@ -63,15 +63,30 @@ static void fuzz_flexbuffers(pool *p, span bytes)
         pool_printf(p, "%s", entries[i].key);
 }
 
+static void fuzz_exif(pool *p, span bytes)
+{
+    (void)p;
+    exif_orientation(bytes);
+}
+
 static void read_frames(pool *p, const char *path, int inputs, int type)
 {
     tidlc_port ports[2];
     void *frames[2];
     for (int i = 0; i < inputs; i++) {
         size_t size = tidlc_type_size(type);
-        ports[i] = (tidlc_port){sizeof *ports, "x",       type,     TIDLC_LAYOUT_NCHW, 4,
-                                {1, 3, 2, 4},  24 * size, 4 * size, .scale = 1,        .resize_width = 4,
-                                .resize_height = 2, .pixel_scale = 1};
+        ports[i] = (tidlc_port){sizeof *ports,
+                                "x",
+                                type,
+                                TIDLC_LAYOUT_NCHW,
+                                4,
+                                {1, 3, 2, 4},
+                                24 * size,
+                                4 * size,
+                                .scale = 1,
+                                .resize_width = 4,
+                                .resize_height = 2,
+                                .pixel_scale = 1};
         frames[i] = pool_alloc(p, ports[i].bytes, 1);
     }
     dataset *d = dataset_new(p, inputs, 16);
@@ -104,7 +119,8 @@ static const struct {
                {"caffe", fuzz_caffe},   {"tensorflow", fuzz_tensorflow},
                {"onnx", fuzz_onnx},     {"tflite", fuzz_tflite},
                {"npy", fuzz_npy},       {"flexbuffers", fuzz_flexbuffers},
-               {"list", fuzz_list},     {"net", fuzz_net}};
+               {"list", fuzz_list},     {"exif", fuzz_exif},
+               {"net", fuzz_net}};
 
 bool succeeded(tidlc_status status, const char *message)
 {

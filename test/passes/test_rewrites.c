@@ -76,6 +76,10 @@ TEST(activations_are_recognised)
                       0.5F),
                  "GELU");
     x = image(4, 5);
+    ir_tensor *erf = call(FN_ERF, with(BINARY_MUL, x, -0.70710678F));
+    expect_image(mul(with(BINARY_MUL, x, 0.5F), ir_binary(g, BINARY_SUB, ir_scalar(g, 1), erf)),
+                 "GELU");
+    x = image(4, 5);
     ir_tensor *cubic =
         with(BINARY_MUL, add(x, with(BINARY_MUL, with(BINARY_POW, x, 3), 0.044715F)), 0.7978845F);
     expect_image(mul(with(BINARY_MUL, x, 0.5F), with(BINARY_ADD, call(FN_TANH, cubic), 1)),
@@ -108,6 +112,19 @@ TEST(layer_norm_is_recognised)
                            : batch_norm(ir_binary(g, BINARY_DIV, ir_binary(g, BINARY_SUB, x, mean),
                                                   call(FN_SQRT, variance))),
                      "LayerNorm");
+    }
+}
+
+TEST(variances_with_a_correction_are_recognised)
+{
+    for (int centred = 0; centred < 2; centred++) {
+        ir_tensor *x = image(6, 4);
+        ir_tensor *d = ir_binary(g, BINARY_SUB, x, ir_reduce(g, REDUCE_MEAN, x, 2, true));
+        ir_tensor *of = centred ? d : x, *mean = ir_reduce(g, REDUCE_MEAN, of, 2, true);
+        ir_tensor *variance = relu(ir_binary(
+            g, BINARY_SUB, ir_reduce(g, REDUCE_MEAN, mul(of, of), 2, true), mul(mean, mean)));
+        ir_tensor *k = mul(call(FN_RSQRT, with(BINARY_ADD, variance, 1e-3F)), per_channel(x));
+        expect_image(add(mul(d, k), per_channel(x)), "LayerNorm");
     }
 }
 
@@ -248,6 +265,8 @@ TEST(max_pools_do_less)
 {
     expect_image(pooled(call(FN_SIGMOID, image(4, 6)), square(2, 2, 0), false), "MaxPool Sigmoid");
     expect_image(relu(pooled(conv3(image(4, 6), 4), square(2, 2, 0), false)), "Conv+Clip MaxPool");
+    ir_tensor *scaled = with(BINARY_ADD, with(BINARY_MUL, image(4, 6), 2), 1);
+    expect_image(pooled(scaled, square(2, 2, 0), false), "MaxPool Mul Add");
     ir_tensor *parts[4] = {image(4, 9)};
     for (int i = 1; i < 4; i++)
         parts[i] = pooled(parts[0], square(4 * i + 1, 1, 2 * i), false);
@@ -316,6 +335,7 @@ int main(void)
         cmocka_unit_test(activations_are_recognised),
         cmocka_unit_test(leaky_spellings_are_recognised),
         cmocka_unit_test(layer_norm_is_recognised),
+        cmocka_unit_test(variances_with_a_correction_are_recognised),
         cmocka_unit_test(a_shuffle_block_leaves_one_gather),
         cmocka_unit_test(rearrangements_go_into_weights),
         cmocka_unit_test(packs_are_an_upsample),
