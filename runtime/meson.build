@@ -16,6 +16,8 @@ isas = {
   },
 }.get(host_machine.cpu_family(), {})
 
+# Without the second, gcc copies and spills the sums of nested loops.
+tuned_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-coalesce-vars')
 isa_libs = []
 isa_args = []
 foreach name, isa : isas
@@ -24,7 +26,7 @@ foreach name, isa : isas
     flags += isa[i]
   endforeach
   isa_libs += static_library(name, lanes, tuned, include_directories: includes,
-    c_args: [strict, flags, '-DRT_VECTOR_HEADER="runtime/@0@"'.format(isa[0])],
+    c_args: [strict, tuned_args, flags, '-DRT_VECTOR_HEADER="runtime/@0@"'.format(isa[0])],
     override_options: 'optimization=2')
   isa_args += '-DRT_HAVE_' + name.to_upper()
 endforeach

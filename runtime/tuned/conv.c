@@ -19,6 +19,8 @@ typedef struct {
     rt_s32 offsets[];
 } plan;
 
+static const rt_s32 zeros[PANEL * RT_BLOCK];
+
 /* One call's state. */
 typedef struct {
     const rt_job *job;
@@ -95,10 +97,10 @@ static void widen_weights(const rt_job *job, const rt_conv_sizes *s, rt_s16 *to)
 {
     const rt_conv *c = job->params;
     const rt_s8 *from = (const rt_s8 *)rt_conv_weights(job, s);
-    static const rt_s32 none[RT_BLOCK];
+
     for (int block = 0; block < s->blocks * c->groups; block++) {
         const rt_s32 *bias =
-            c->weight_bias ? RT_ITEMS(job, rt_s32, c->weight_bias) + block * RT_BLOCK : none;
+            c->weight_bias ? RT_ITEMS(job, rt_s32, c->weight_bias) + block * RT_BLOCK : zeros;
         for (int step = 0; step < s->runs * s->run_steps; step++, from += STEP_BYTES) {
             int left = s->inputs * c->run_taps - step % s->run_steps * 4;
             for (int k = 0; k < 4; k += 2, to += 2 * RT_BLOCK) {
@@ -207,6 +209,7 @@ static void find_totals(const work *k, gemm g, int pixels, rt_s32 *totals)
     vi sums[BATCH + 1];
     g.vectors = 1;
     g.weights = k->ones;
+    g.start = zeros;
     for (int done = 0; done < pixels; done += BATCH) {
         g.sums = sums;
         rt_gemm(&g, RT_MIN(BATCH, pixels - done));
@@ -243,8 +246,8 @@ static void run_panel(const work *k, gemm *g, rt_tile t, int index, bool on_edge
     vi start[PANEL];
     g->channels = t.channels;
     g->weights = k->weights + index / RT_BLOCK * g->block_bytes + index % RT_BLOCK * 4;
-    g->start = on_edge ? (const rt_s32 *)start : k->start ? k->start + index : NULL;
-    g->weight_bias = g->totals ? RT_ITEMS(job, rt_s32, c->weight_bias) + index : NULL;
+    g->start = on_edge ? (const rt_s32 *)start : k->start ? k->start + index : zeros;
+    g->weight_bias = k->ones ? RT_ITEMS(job, rt_s32, c->weight_bias) + index : NULL;
     if (on_edge)
         add_edges(k, &t, index, g->vectors, start);
     if (c->requant.kind == RT_REAL) {
@@ -282,6 +285,7 @@ static void run_chunk(const work *k, int first, int pixels, bool on_edge)
     gemm source = k->origin;
     source.x = first % source.width;
     source.in += first * source.step + first / source.width * source.gap;
+    source.width = source.gap ? source.width : source.x + pixels + BATCH;
     rt_tile t = {k->y, k->x + first, pixels};
     for (int base = 0, index = 0; base < job->c1;
          base += s->outputs, index += s->blocks * RT_BLOCK) {
@@ -294,7 +298,8 @@ static void run_chunk(const work *k, int first, int pixels, bool on_edge)
             gemm g = source;
             int left = RT_DIVIDE_UP(end - c, LANES);
             g.vectors = BLOCK_VECTORS == 1 && left == 5 ? 3 : RT_MIN(left, k->plan->panel);
-            g.totals = k->ones ? totals : NULL;
+            g.kind = k->ones ? BIASED_QUADS : g.kind;
+            g.totals = totals;
             t.c = base + c;
             t.channels = RT_MIN(g.vectors * LANES, end - c);
             run_panel(k, &g, t, index + c, on_edge);

@@ -16,7 +16,8 @@ typedef vi tile[MOST_PIXELS][PANEL];
 RT_INLINE vi accumulate(gemm_kind kind, vi sum, vi x, vi w)
 {
     switch (kind) {
-    case QUADS: return vi_dot(sum, x, w);
+    case QUADS:
+    case BIASED_QUADS: return vi_dot(sum, x, w);
     case FLOATS: return vf_bits(vf_from_bits(sum) + vf_from_bits(x) * vf_from_bits(w));
     case FUSED_FLOATS:
         return vf_bits(vf_fused(vf_from_bits(x), vf_from_bits(w), vf_from_bits(sum)));
@@ -24,15 +25,16 @@ RT_INLINE vi accumulate(gemm_kind kind, vi sum, vi x, vi w)
     }
 }
 
+/* Branches here would cost the sums their registers. */
 RT_INLINE void start_tile(const gemm *g, tile sums, int count, gemm_kind kind, int vectors,
                           int pixels)
 {
     FOR_TILE(m, v)
-    sums[m][v] = kind < FLOATS && g->start ? vi_load(g->start + v * LANES) : vi_set(0);
-    if (kind == QUADS && g->totals) {
-        FOR_TILE(m, v)
-        sums[m][v] = vi_add(sums[m][v], vi_multiply(vi_load(g->weight_bias + v * LANES),
-                                                    vi_set(g->totals[m < count ? m : 0])));
+    {
+        sums[m][v] = kind < FLOATS ? vi_load(g->start + v * LANES) : vi_set(0);
+        if (kind == BIASED_QUADS)
+            sums[m][v] = vi_add(sums[m][v], vi_multiply(vi_load(g->weight_bias + v * LANES),
+                                                        vi_set(g->totals[m < count ? m : 0])));
     }
 }
 
@@ -128,23 +130,33 @@ RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int
     }
 }
 
-/* Computes `count` pixels, in a tile with room for `pixels`. */
-RT_INLINE void run_tile(gemm *g, int count, gemm_kind kind, int vectors, int pixels)
+RT_INLINE void find_pixels(gemm *g, const rt_u8 **in, int count, int pixels)
 {
-    const rt_u8 *in[MOST_PIXELS], *next = g->in;
+    const rt_u8 *next = g->in;
     int x = g->x;
-    tile sums;
-    UNROLL
-    for (int m = 0; m < pixels; m++) {
-        in[m] = m < count ? next : in[0];
-        if (m < count) {
-            bool wraps = ++x == g->width;
-            next += g->step + (g->gap & -(ptrdiff_t)wraps);
+    if (x + pixels < g->width && count == pixels) {
+        UNROLL
+        for (int m = 0; m < pixels; m++, x++, next += g->step)
+            in[m] = next;
+    } else {
+        UNROLL
+        for (int m = 0; m < pixels; m++) {
+            in[m] = m < count ? next : in[0];
+            bool wraps = m < count && ++x == g->width;
+            next += m < count ? g->step + (g->gap & -(ptrdiff_t)wraps) : 0;
             x &= wraps - 1;
         }
     }
     g->in = next;
     g->x = x;
+}
+
+/* Computes `count` pixels, in a tile with room for `pixels`. */
+RT_INLINE void run_tile(gemm *g, int count, gemm_kind kind, int vectors, int pixels)
+{
+    const rt_u8 *in[MOST_PIXELS];
+    tile sums;
+    find_pixels(g, in, count, pixels);
     start_tile(g, sums, count, kind, vectors, pixels);
     if (kind == PAIRS_IN_BLOCKS) {
         FOR_TILE(m, v)
@@ -152,7 +164,7 @@ RT_INLINE void run_tile(gemm *g, int count, gemm_kind kind, int vectors, int pix
     }
     add_runs(g, sums, in, kind, vectors, pixels);
     g->fetched += g->fetched < FETCH_AHEAD;
-    if (kind == QUADS && g->totals)
+    if (kind == BIASED_QUADS)
         g->totals += count;
     if (kind <= PAIRS && g->e) {
         store_bytes(g, sums, count, vectors, pixels);
@@ -180,7 +192,6 @@ RT_INLINE void run_tiles(gemm *g, int count, gemm_kind kind, int vectors)
         run_tile(g, RT_MIN(count, FEW_PIXELS), kind, vectors, FEW_PIXELS);
 }
 
-#define BYTE_KIND (DOT_TAPS == 4 ? QUADS : PAIRS)
 #define DEFINE(name, kind, vectors)                                                                \
     static void name##vectors(gemm *g, int count)                                                  \
     {                                                                                              \
@@ -194,8 +205,13 @@ RT_INLINE void run_tiles(gemm *g, int count, gemm_kind kind, int vectors)
 #else
 #define EACH_WIDTH(F, name, kind) F(name, kind, 1) F(name, kind, 2)
 #endif
+#if DOT_TAPS == 4
+#define BYTE_KERNELS(F) EACH_WIDTH(F, quads, QUADS) EACH_WIDTH(F, biased, BIASED_QUADS)
+#else
+#define BYTE_KERNELS(F) EACH_WIDTH(F, pairs, PAIRS)
+#endif
 #define EACH_KERNEL(F)                                                                             \
-    EACH_WIDTH(F, bytes, BYTE_KIND)                                                                \
+    BYTE_KERNELS(F)                                                                                \
     EACH_WIDTH(F, blocks, PAIRS_IN_BLOCKS)                                                         \
     EACH_WIDTH(F, floats, FLOATS)                                                                  \
     EACH_WIDTH(F, fused, FUSED_FLOATS)

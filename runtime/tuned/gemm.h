@@ -11,7 +11,7 @@
 #define BLOCK_VECTORS (STEP_BYTES / VBYTES)
 
 /* What a word holds. */
-typedef enum { QUADS, PAIRS, PAIRS_IN_BLOCKS, FLOATS, FUSED_FLOATS } gemm_kind;
+typedef enum { QUADS, BIASED_QUADS, PAIRS, PAIRS_IN_BLOCKS, FLOATS, FUSED_FLOATS } gemm_kind;
 
 typedef struct {
     gemm_kind kind;
@@ -30,8 +30,8 @@ typedef struct {
     int block_steps;
     int fetched; /* blocks after the panel that are on their way to the cache */
 
-    const rt_s32 *start;                /* or NULL for zeros */
-    const rt_s32 *totals, *weight_bias; /* or NULL; the sums also start with their product */
+    const rt_s32 *start;
+    const rt_s32 *totals, *weight_bias; /* BIASED_QUADS: the sums also start with their product */
 
     /* With an epilogue the results are bytes. Without one, each pixel's vectors go to `sums`. */
     const epilogue *e;

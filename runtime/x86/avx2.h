@@ -14,7 +14,7 @@
 #define REPEAT16 _mm256_broadcastsi128_si256
 #define X(name) _mm256_##name
 
-typedef rt_s32 vi __attribute__((vector_size(VBYTES), may_alias));
+typedef rt_s32 vi __attribute__((vector_size(VBYTES)));
 typedef float vf __attribute__((vector_size(VBYTES)));
 typedef __m256i vm;
 

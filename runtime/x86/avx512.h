@@ -14,7 +14,7 @@
 #define REPEAT16 _mm512_broadcast_i32x4
 #define X(name) _mm512_##name
 
-typedef rt_s32 vi __attribute__((vector_size(VBYTES), may_alias));
+typedef rt_s32 vi __attribute__((vector_size(VBYTES)));
 typedef float vf __attribute__((vector_size(VBYTES)));
 typedef __m512i vm;
 typedef vi vs_table;

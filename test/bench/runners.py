@@ -1,0 +1,208 @@
+"""Each runtime in each of its forms, as a function that runs one inference with the input in place.
+
+All take and give the model's own tensors. What a form needs to be made is kept in a folder.
+"""
+
+import ctypes
+import logging
+import os
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TIDLC_BUILD", ROOT / "build"))
+TIDLC = BUILD / "examples/tidlc"
+
+Run = Callable[[], object]
+
+
+@dataclass
+class Model:
+    name: str
+    path: Path
+    frames: np.ndarray  # real values, joined on the first axis
+    folder: Path  # for what is made from it
+    quantized: bool = False
+
+    def each_frame(self) -> list[np.ndarray]:
+        return [frame[None] for frame in self.frames]
+
+
+def made(path: Path, make: Callable[[Path], object]) -> Path:
+    if not path.exists():
+        make(path)
+    return path
+
+
+def tidlc_net(model: Model, bits: int) -> Path:
+    def make(net: Path) -> None:
+        command = [TIDLC, "import", model.path, "--outputNetFile", net]
+        if not model.quantized:
+            np.save(frames := model.folder / "frames.npy", model.frames)
+            command += ["--inData", frames, "--numParamBits", str(bits)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+
+    return made(model.folder / f"tidlc{bits}.bin", make)
+
+
+def open_tidlc(net: Path, threads: int, isa: str | None) -> Run:
+    library = ctypes.CDLL(str(BUILD / "lib/libtidlc.so"))
+    session = ctypes.c_void_p()
+    if (
+        library.tidlc_session_create(ctypes.byref(session))
+        or library.tidlc_session_open(session, bytes(net), isa and isa.encode(), threads)
+        or library.tidlc_session_load_inputs(session, None, 0)
+    ):
+        raise RuntimeError(f"cannot open {net}")
+
+    class Session:
+        def __call__(self) -> None:
+            if library.tidlc_session_run(session):
+                raise RuntimeError(f"cannot run {net}")
+
+        def __del__(self) -> None:
+            library.tidlc_session_destroy(session)
+
+    return Session()
+
+
+def onnx_quantized(model: Model) -> Path:
+    import onnx
+    from onnxruntime import quantization as q
+
+    def make(path: Path) -> None:
+        source = onnx.load(model.path)
+        if max(entry.version for entry in source.opset_import) < 13:  # for scales by channel
+            source = onnx.version_converter.convert_version(source, 13)
+            source.ir_version = max(source.ir_version, 7)
+        weights = {tensor.name for tensor in source.graph.initializer}
+        inputs = [entry for entry in source.graph.input if entry.name not in weights]
+        source.graph.ClearField("input")
+        source.graph.input.extend(inputs)
+        onnx.save(source, plain := model.folder / "plain.onnx")
+        q.quant_pre_process(plain, plain, skip_symbolic_shape=True)
+        feeds = iter({inputs[0].name: frame} for frame in model.each_frame())
+
+        class Reader(q.CalibrationDataReader):
+            def get_next(self) -> Any:
+                return next(feeds, None)
+
+        q.quantize_static(
+            plain, path, Reader(), per_channel=True, activation_type=q.QuantType.QUInt8
+        )
+        plain.unlink()
+
+    return made(model.folder / "onnxruntime8.onnx", make)
+
+
+def open_onnxruntime(path: Path, frame: np.ndarray, threads: int) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    first = session.get_inputs()[0]
+    binding = session.io_binding()
+    value = frame.astype("e" if "float16" in first.type else "f")
+    binding.bind_ortvalue_input(first.name, onnxruntime.OrtValue.ortvalue_from_numpy(value))
+    for output in session.get_outputs():
+        binding.bind_output(output.name)
+    return lambda held=value: session.run_with_iobinding(binding)
+
+
+def openvino_model(model: Model, bits: int) -> Path:
+    import openvino
+
+    def make(path: Path) -> None:
+        graph = openvino.Core().read_model(model.path)
+        graph.reshape(list(model.frames[:1].shape))
+        if bits == 8 and not model.quantized:
+            import nncf
+
+            nncf.set_log_level(logging.ERROR)
+            graph = nncf.quantize(
+                graph,
+                nncf.Dataset(model.each_frame()),
+                subset_size=len(model.frames),
+                advanced_parameters=nncf.AdvancedQuantizationParameters(
+                    disable_bias_correction=True
+                ),
+            )
+        openvino.save_model(graph, path, compress_to_fp16=False)
+
+    return made(model.folder / f"openvino{bits}.xml", make)
+
+
+def open_openvino(path: Path, frame: np.ndarray, threads: int, precision: str | None) -> Run:
+    """`precision` is for the layers that are not quantized; None lets it choose bfloat16."""
+    import openvino
+
+    config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    config["ENABLE_CPU_PINNING"] = False  # it would pin the other runtimes' threads too
+    config |= {"INFERENCE_PRECISION_HINT": precision} if precision else {}
+    request = openvino.Core().compile_model(path, "CPU", config).create_infer_request()
+    request.get_input_tensor().data[...] = frame
+    infer = openvino._pyopenvino.InferRequest.infer  # without Python's handling of arguments
+    return lambda: infer(request, {}, True, False)
+
+
+def tflite_quantized(model: Model, source: Path) -> Path:
+    from ai_edge_litert import _pywrap_tensorflow_lite_calibration_wrapper as wrapper
+    from ai_edge_litert.interpreter import Interpreter
+
+    def make(path: Path) -> None:
+        shape = Interpreter(str(source)).get_input_details()[0]["shape"]
+        calibrator = wrapper.CalibrationWrapper(source.read_bytes(), [], [])
+        calibrator.Prepare()
+        for frame in model.each_frame():
+            same = frame.shape == tuple(shape)
+            calibrator.FeedTensor([np.ascontiguousarray(frame if same else np.moveaxis(frame, 1, 3))])
+        f32, s8, s32 = (np.dtype(kind).num for kind in "fbi")
+        path.write_bytes(calibrator.QuantizeModel(f32, f32, True, s8, s32, False, False))
+
+    return made(model.folder / "litert8.tflite", make)
+
+
+def open_litert(path: Path, threads: int) -> Run:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(path), num_threads=threads)
+    interpreter.allocate_tensors()
+    port = interpreter.get_input_details()[0]
+    noise = np.random.default_rng(0).uniform(0, 100, port["shape"])
+    interpreter.set_tensor(port["index"], noise.astype(port["dtype"]))
+    return interpreter.invoke
+
+
+def forms(model: Model, threads: int, isa: str | None) -> dict[str, Callable[[], Run]]:
+    """How to open each form that applies. LiteRT gets an ONNX model from a .tflite beside it."""
+    frame = model.frames[:1]
+    tflite = model.path.with_suffix(".tflite")
+    tflite = tflite if tflite.exists() else model.folder / "converted.tflite"
+    found: dict[str, Callable[[], Run]] = {
+        "tidlc int8": lambda: open_tidlc(tidlc_net(model, 8), threads, isa),
+        "OpenVINO int8": lambda: open_openvino(openvino_model(model, 8), frame, threads, "f32"),
+        "OpenVINO int8+bf16": lambda: open_openvino(openvino_model(model, 8), frame, threads, None),
+    }
+    if model.quantized:
+        return found | {"LiteRT int8": lambda: open_litert(tflite, threads)}
+    found |= {
+        "tidlc int16": lambda: open_tidlc(tidlc_net(model, 16), threads, isa),
+        "tidlc float": lambda: open_tidlc(tidlc_net(model, 32), threads, isa),
+        "OpenVINO float": lambda: open_openvino(openvino_model(model, 32), frame, threads, None),
+    }
+    if model.path.suffix == ".onnx":
+        found["ORT int8"] = lambda: open_onnxruntime(onnx_quantized(model), frame, threads)
+        found["ORT float"] = lambda: open_onnxruntime(model.path, frame, threads)
+    if tflite.exists():
+        found["LiteRT int8"] = lambda: open_litert(tflite_quantized(model, tflite), threads)
+        found["LiteRT float"] = lambda: open_litert(tflite, threads)
+    return found
