@@ -170,7 +170,7 @@ static double spread(const side *s, int frames)
 static float best_limit(const side *s, int frames, double odds)
 {
     double b = spread(s, frames), place = s->sum / frames - 0.5772 * b;
-    return (float)(place + b * log(MAX(odds * b, 2)));
+    return (float)(place + b * log(MAX(odds * b, KNOB("FLOOR", 2))));
 }
 
 /* Inputs often were 8-bit pixels, and then their own steps hold them without loss. */

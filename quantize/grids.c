@@ -1,8 +1,10 @@
 /* From ranges to scales and zero points. */
+#include "ir/detection.h"
 #include "quantize/quantizer.h"
 
 #include <math.h>
 
+#define LOGIT_STEP 0x1p-10F /* 16 bits then hold all that a sigmoid can tell apart */
 #define SMALLEST_RANGE 1e-20F
 #define RESIDUAL_RATIO 16 /* the integer epilogue's limit on residual scale / output scale */
 
@@ -111,12 +113,28 @@ static void store_constant_operands(quantizer *q, const ir_node *n)
     }
 }
 
+/* A detector compares such scores with its threshold in fixed point. */
+static bool holds_only_logits(const ir_tensor *t)
+{
+    if (!ir_is_private(t) || t->uses->node->op != OP_DETECTION)
+        return false;
+    const ir_detection *d = t->uses->node->detection;
+    bool only = d->rules.score_code == SCORE_SIGMOID;
+    for (const rt_detection_head *h = d->heads; h < d->heads + d->head_count; h++)
+        only &= h->field[FIELD_BOX].input != t->uses->index &&
+                h->field[FIELD_KEYPOINT].input != t->uses->index;
+    return only;
+}
+
 void grids_apply(quantizer *q)
 {
     FOR_EACH_RESULT(q->g, t) {
         const ir_node *n = t->producer;
         if (n->op == OP_MATMUL && !q->settings.floating)
             store_constant_operands(q, n);
+        if (n->op == OP_CONV && plan_completes(q) && q->plans[t->id].role == STORE_REAL &&
+            holds_only_logits(t))
+            t->quant = ir_uniform_quant(q->g, TIDLC_S16, LOGIT_STEP, 0);
         if (!is_chosen(q, t))
             continue;
         if (q->grids->split && n->op == OP_CONV && n->in[0]->quant.type == TIDLC_U8 &&

@@ -112,6 +112,7 @@ static ranking rank(quantizer *q)
         c->worth = culprits[i].error / MAX(net_latency(q) / r.latency - 1, 1e-6);
         set_wide(q, c, false);
         r.error += culprits[i].error;
+        TRACE("S %-40s %-8s %-20s %5.1f\n", ir_node_name(culprits[i].first), culprits[i].first->source_type, ir_shape_text(q->pool, &culprits[i].first->out[0]->shape), -10 * log10(culprits[i].error + 1e-15));
     }
     qsort(r.candidates, (size_t)r.count, sizeof *r.candidates, by_worth);
     return r;

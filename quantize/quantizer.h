@@ -8,6 +8,7 @@
 
 #ifndef KNOB /* a constant that is still being measured */
 #define KNOB(name, value) (value)
+#define TRACE(...)
 #endif
 
 /* The next power of two doubles the rounding error, which is worse than this much clipping. */
