@@ -54,7 +54,6 @@ void translate_nodes(translation *s);
 
 /* constants.c */
 ir_tensor *constant_from(ir_graph *g, const src_tensor *source);
-bool type_is_integer(int type);
 bool shape_is_known(const ir_shape *shape);
 
 /* ports.c */

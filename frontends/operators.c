@@ -100,8 +100,23 @@ static ir_tensor *combine(ir_graph *g, int operation, ir_tensor *x, ir_tensor *y
     }
 }
 
+/* Integers are floats at run time, so arithmetic with a larger constant would be rounded. */
+static void require_exact(ir_graph *g, const ir_tensor *constant, const ir_tensor *other)
+{
+    bool computed = other->integer && !ir_is_constant(other);
+    for (size_t i = 0; computed && constant->ints && i < ir_elements(&constant->shape); i++)
+        if (fabs(ir_value(constant, i)) > IR_MAX_INDEX)
+            ctx_fail(g->ctx, TIDLC_ERROR_UNSUPPORTED,
+                     "it computes with the integer %.0f, and those at run time reach only %d",
+                     ir_value(constant, i), IR_MAX_INDEX);
+}
+
 ir_tensor *op_binary(ir_graph *g, int operation, ir_tensor *a, ir_tensor *b)
 {
+    if (operation <= BINARY_DIV || operation >= TR_SQUARED_DIFFERENCE) {
+        require_exact(g, a, b);
+        require_exact(g, b, a);
+    }
     int first = g->tensor_count;
     return ir_seal(g, first, combine(g, operation, a, b));
 }

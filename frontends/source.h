@@ -19,6 +19,8 @@ typedef struct {
     ir_quant quant; /* count 0, or the grid that the stored integers of this tensor lie on */
 } src_tensor;
 
+bool type_is_integer(int type); /* booleans too */
+
 /* One of the arrays has `count` values. Caffe's nested fields have dotted names. */
 typedef struct {
     const char *name;

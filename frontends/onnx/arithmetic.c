@@ -2,6 +2,7 @@
 #include "frontends/onnx/operators.h"
 #include "frontends/onnx/reader.h"
 
+#include <limits.h>
 #include <math.h>
 
 static void activate(translator *t, rt_function f, float a, float b)
@@ -50,6 +51,27 @@ static void gelu(translator *t)
     activate(t, tr_choice(t, "approximate", "none tanh", 0) ? FN_GELU_TANH : FN_GELU, 1, 0);
 }
 
+/* variant: whether the gate is a GELU; otherwise it is a Swish. */
+static void gated_unit(translator *t)
+{
+    bool is_gelu = t->variant;
+    t->variant = false;
+    (is_gelu ? gelu : swish)(t);
+    t->out[0] = ir_binary(t->g, BINARY_MUL, t->out[0], t->in[1]);
+}
+
+static void shrink(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *x = t->in[0], *bias = ir_scalar(g, tr_real(t, "bias", 0));
+    int first = g->tensor_count;
+    ir_tensor *far =
+        op_binary(g, TR_GREATER, op_unary(g, FN_ABS, x), ir_scalar(g, tr_real(t, "lambd", 0.5F)));
+    bias = ir_binary(g, BINARY_MUL, op_unary(g, FN_SIGN, x), bias);
+    ir_tensor *y = ir_select(g, far, ir_binary(g, BINARY_SUB, x, bias), ir_scalar(g, 0));
+    t->out[0] = ir_seal(g, first, y);
+}
+
 static void thresholded_relu(translator *t)
 {
     ir_graph *g = t->g;
@@ -60,6 +82,14 @@ static void thresholded_relu(translator *t)
 static void is_nan(translator *t)
 {
     t->out[0] = op_binary(t->g, TR_NOT_EQUAL, t->in[0], t->in[0]);
+}
+
+static void is_infinite(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *x = ir_clamp(g, t->in[0], tr_int(t, "detect_negative", 1) ? -INFINITY : 0,
+                            tr_int(t, "detect_positive", 1) ? INFINITY : 0);
+    t->out[0] = ir_binary(g, BINARY_EQUAL, op_unary(g, FN_ABS, x), ir_scalar(g, INFINITY));
 }
 
 static void clip(translator *t)
@@ -116,7 +146,7 @@ static void convert(translator *t, int type)
     if (type < 0)
         tr_refuse(t, "its target type is not supported; use floats, or integers of 8 bits or more");
     t->out[0] = type == TIDLC_BOOL ? op_binary(t->g, TR_NOT_EQUAL, x, ir_scalar(t->g, 0))
-                                   : ir_cast(t->g, x, type != TIDLC_F32 && type < TIDLC_F16);
+                                   : ir_cast(t->g, x, type_is_integer(type));
 }
 
 static void cast(translator *t)
@@ -223,6 +253,19 @@ static void softmax(translator *t)
     t->out[0] = onnx_softmax(t, t->in[0], t->node->version, t->variant);
 }
 
+static void hardmax(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_shape s = t->in[0]->shape;
+    bool spans = t->node->version < 13;
+    int axis = ir_axis(g, tr_int(t, "axis", spans ? 1 : -1), s.rank);
+    int size = (int)ir_elements_between(&s, axis, spans ? s.rank : axis + 1);
+    ir_tensor *x = ir_reshape(g, t->in[0], IR_SHAPE((int)ir_elements_between(&s, 0, axis), size, -1));
+    x = ir_binary(g, BINARY_EQUAL, ir_reduce(g, REDUCE_ARG_MAX, x, 1U << 1, true),
+                  op_unsqueeze(g, op_count(g, 0, size, 1), 1));
+    t->out[0] = ir_reshape(g, ir_cast(g, x, false), s);
+}
+
 static void batch_norm(translator *t)
 {
     if (tr_int(t, "training_mode", 0) ||
@@ -254,8 +297,18 @@ static void group_norm(translator *t)
 
 static void layer_norm(translator *t)
 {
-    t->out[0] = ir_normalize(t->g, t->in[0], onnx_int(t, "axis", -1), t->in[1], tr_input(t, 2),
-                             tr_real(t, "epsilon", 1e-5F));
+    ir_graph *g = t->g;
+    ir_tensor *x = t->in[0];
+    int axis = ir_axis(g, tr_int(t, "axis", -1), x->shape.rank);
+    float epsilon = tr_real(t, "epsilon", 1e-5F);
+    t->out[0] = ir_normalize(g, x, axis, t->in[1], tr_input(t, 2), epsilon);
+    if (!tr_needed(t, 1) && !tr_needed(t, 2))
+        return;
+    unsigned axes = (1U << x->shape.rank) - (1U << axis);
+    t->out[1] = ir_reduce(g, REDUCE_MEAN, x, axes, true);
+    x = ir_reduce(g, REDUCE_MEAN, op_binary(g, TR_SQUARED_DIFFERENCE, x, t->out[1]), axes, true);
+    if (tr_needed(t, 2))
+        t->out[2] = op_unary(g, FN_RSQRT, ir_binary(g, BINARY_ADD, x, ir_scalar(g, epsilon)));
 }
 
 static void rms_norm(translator *t)
@@ -285,9 +338,10 @@ static void lp_norm(translator *t)
 
 static void mean_variance_norm(translator *t)
 {
-    int axes[IR_MAX_RANK] = {0, 2, 3}, count = tr_ints(t, "axes", axes, IR_MAX_RANK);
-    unsigned mask = op_axis_mask(t->g, axes, count ? count : 3, t->in[0]->shape.rank);
-    t->out[0] = op_standardize(t->g, t->in[0], mask, 0, 1e-9F);
+    int axes[IR_MAX_RANK] = {0, 2, 3}, rank = t->in[0]->shape.rank;
+    int count = tr_attr(t, "axes") ? onnx_axes(t, INT_MAX, rank, axes) : 3;
+    t->out[0] = op_standardize(t->g, t->in[0], op_axis_mask(t->g, axes, count, rank), 0,
+                               tr_real(t, "epsilon", 1e-9F));
 }
 
 static void lrn(translator *t)
@@ -326,14 +380,18 @@ const tr_operator onnx_arithmetic[] = {
     {"Equal", binary, 2, BINARY_EQUAL},
     {"Erf", tr_unary, 1, FN_ERF},
     {"Exp", tr_unary, 1, FN_EXP},
+    {"Expm1", tr_unary, 1, TR_EXPM1},
     {"Floor", tr_unary, 1, FN_FLOOR},
+    {"GeGLU", gated_unit, 2, true},
     {"Gelu", gelu, 1},
     {"Greater", binary, 2, TR_GREATER},
     {"GreaterOrEqual", binary, 2, TR_GREATER_EQUAL},
     {"GroupNormalization", group_norm, 3, 0, "stash_type"},
     {"HardSigmoid", hard_sigmoid, 1},
     {"HardSwish", tr_unary, 1, TR_HARD_SWISH},
+    {"Hardmax", hardmax, 1},
     {"InstanceNormalization", instance_norm, 3},
+    {"IsInf", is_infinite, 1},
     {"IsNaN", is_nan, 1},
     {"LRN", lrn, 1},
     {"LayerNormalization", layer_norm, 2, 0, "stash_type"},
@@ -341,6 +399,7 @@ const tr_operator onnx_arithmetic[] = {
     {"Less", binary, 2, BINARY_LESS},
     {"LessOrEqual", binary, 2, BINARY_LESS_EQUAL},
     {"Log", tr_unary, 1, FN_LOG},
+    {"Log1p", tr_unary, 1, TR_LOG1P},
     {"LogSoftmax", softmax, 1, true},
     {"LpNormalization", lp_norm, 1},
     {"Max", tr_binary, 1, BINARY_MAX},
@@ -370,6 +429,7 @@ const tr_operator onnx_arithmetic[] = {
     {"Relu", tr_unary, 1, TR_RELU},
     {"Round", tr_unary, 1, FN_ROUND},
     {"Selu", selu, 1},
+    {"Shrink", shrink, 1},
     {"Sigmoid", tr_unary, 1, FN_SIGMOID},
     {"Sign", tr_unary, 1, FN_SIGN},
     {"Sin", tr_unary, 1, FN_SIN},
@@ -380,6 +440,7 @@ const tr_operator onnx_arithmetic[] = {
     {"Sqrt", tr_unary, 1, FN_SQRT},
     {"Sub", binary, 2, BINARY_SUB},
     {"Sum", tr_binary, 1, BINARY_ADD},
+    {"SwiGLU", gated_unit, 2, false},
     {"Swish", swish, 1, false},
     {"Tan", tr_unary, 1, FN_TAN},
     {"Tanh", tr_unary, 1, FN_TANH},

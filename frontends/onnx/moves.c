@@ -1,5 +1,6 @@
 /* ONNX's constants, shape arithmetic and data movement. */
 #include "frontends/onnx/operators.h"
+#include "frontends/onnx/reader.h"
 
 #include <limits.h>
 #include <string.h>
@@ -208,6 +209,20 @@ static void pad(translator *t)
     t->out[0] = ir_pad(t->g, t->in[0], a);
 }
 
+static void center_crop_pad(translator *t)
+{
+    ir_pad_attrs a = {PAD_CONSTANT};
+    int axes[IR_MAX_RANK], count = onnx_axes(t, INT_MAX, t->in[0]->shape.rank, axes);
+    ir_shape wanted = given_shape(t, 1);
+    if (wanted.rank != count)
+        tr_refuse(t, "it needs a size for each of %d axes", count);
+    for (int i = 0; i < count; i++) {
+        int more = MAX(wanted.dim[i], 0) - t->in[0]->shape.dim[axes[i]];
+        a.after[axes[i]] = more - (a.before[axes[i]] = more / 2);
+    }
+    t->out[0] = ir_pad(t->g, t->in[0], a);
+}
+
 static void expand(translator *t)
 {
     t->out[0] = ir_expand(t->g, t->in[0], given_shape(t, 1));
@@ -244,6 +259,18 @@ static void triangle(translator *t)
     ir_tensor *kept = op_binary(g, tr_int(t, "upper", 1) ? TR_GREATER_EQUAL : BINARY_LESS_EQUAL,
                                 op_count(g, 0, ir_channels(x), 1), edge);
     t->out[0] = ir_select(g, kept, x, ir_cast(g, ir_scalar(g, 0), x->integer));
+}
+
+static void eye_like(translator *t)
+{
+    ir_graph *g = t->g;
+    const ir_shape *s = &t->in[0]->shape;
+    if (s->rank != 2)
+        tr_refuse(t, "its input must be a matrix");
+    int type = onnx_element_type(tr_int(t, "dtype", 0));
+    ir_tensor *diagonal = op_unsqueeze(g, op_count(g, onnx_int(t, "k", 0), s->dim[0], 1), 1);
+    t->out[0] = ir_cast(g, ir_binary(g, BINARY_EQUAL, diagonal, op_count(g, 0, s->dim[1], 1)),
+                        type < 0 ? t->in[0]->integer : type_is_integer(type));
 }
 
 static void one_hot(translator *t)
@@ -287,12 +314,14 @@ static void scatter(translator *t)
 }
 
 const tr_operator onnx_moves[] = {
+    {"CenterCropPad", center_crop_pad, 2},
     {"Concat", onnx_concat, 1},
     {"Constant", constant, 0},
     {"ConstantOfShape", constant_of_shape, 1},
     {"DepthToSpace", move_blocks, 1, true},
     {"Dropout", dropout, 1, 0, "is_test ratio seed"},
     {"Expand", expand, 2},
+    {"EyeLike", eye_like, 1},
     {"Flatten", flatten, 1},
     {"Gather", gather, 2},
     {"GatherElements", gather_elements, 2},

@@ -6,20 +6,31 @@
 
 static ir_tensor *scaled(ir_graph *g, ir_tensor *x, float factor)
 {
-    return x && factor != 1 ? ir_binary(g, BINARY_MUL, x, ir_scalar(g, factor)) : x;
+    if (!x || factor == 1)
+        return x;
+    ir_tensor *y = ir_binary(g, BINARY_MUL, x, ir_scalar(g, factor));
+    if (!ir_is_constant(x) || !x->quant.pinned || !(factor > 0))
+        return y;
+    ir_quant q = x->quant; /* quantized weights keep their integers */
+    float *scale = POOL_NEW(g->pool, float, q.count);
+    for (int c = 0; c < q.count; c++)
+        scale[c] = q.scale[c] * factor;
+    q.scale = scale;
+    return ir_pin(g, y, q);
 }
 
 void onnx_gemm(translator *t)
 {
     ir_graph *g = t->g;
     ir_tensor *a = t->in[0], *b = t->in[1];
-    if (a->shape.rank != 2 || b->shape.rank != 2)
+    if (!a->shape.rank || b->shape.rank != 2)
         tr_refuse(t, "shapes %s and %s are not those of matrices",
                   ir_shape_text(t->scratch, &a->shape), ir_shape_text(t->scratch, &b->shape));
-    a = tr_int(t, "transA", 0) ? ir_move_axis(g, a, 0, 1) : a;
+    a = tr_int(t, "transA", 0) && a->shape.rank > 1 ? ir_move_axis(g, a, -2, -1) : a;
     b = tr_int(t, "transB", 0) ? b : ir_move_axis(g, b, 0, 1);
+    float beta = tr_real(t, "beta", 1);
     t->out[0] = ir_dense(g, a, scaled(g, b, tr_real(t, "alpha", 1)),
-                         scaled(g, tr_input(t, 2), tr_real(t, "beta", 1)));
+                         beta != 0 ? scaled(g, tr_input(t, 2), beta) : NULL);
 }
 
 void onnx_matmul(translator *t)
@@ -51,11 +62,32 @@ static ir_tensor *share_heads(ir_graph *g, ir_tensor *x, int heads)
     return ir_reshape(g, x, s);
 }
 
-static ir_tensor *masked(ir_graph *g, ir_tensor *scores, ir_tensor *mask)
+/* What to add to the scores, or NULL. A key that may not be seen has -FLT_MAX. */
+static ir_tensor *score_offsets(translator *t, int queries, int keys)
 {
-    if (mask->integer)
-        mask = ir_select(g, mask, ir_scalar(g, 0), ir_scalar(g, -FLT_MAX));
-    return ir_binary(g, BINARY_ADD, scores, mask);
+    ir_graph *g = t->g;
+    ir_tensor *mask = tr_input(t, 3), *never = ir_scalar(g, -FLT_MAX), *zero = ir_scalar(g, 0);
+    if (mask && (!mask->shape.rank || ir_channels(mask) != keys))
+        tr_refuse(t, "its mask must have a column for each of %d keys", keys);
+    if (mask)
+        mask = mask->integer ? ir_select(g, mask, zero, never)
+                             : ir_clamp(g, mask, -FLT_MAX, INFINITY);
+    if (!tr_int(t, "is_causal", 0))
+        return mask;
+    ir_tensor *past = ir_binary(g, BINARY_LESS_EQUAL, op_count(g, 0, keys, 1),
+                                op_unsqueeze(g, op_count(g, 0, queries, 1), 1));
+    return ir_select(g, past, mask ? mask : zero, never);
+}
+
+/* A query that may see no key gives zeros. */
+static ir_tensor *clear_blind(ir_graph *g, ir_tensor *y, ir_tensor *offsets)
+{
+    ir_tensor *best = ir_reduce(g, REDUCE_MAX, offsets, 1U << (offsets->shape.rank - 1), true);
+    ir_tensor *sees = ir_binary(g, BINARY_LESS, ir_scalar(g, -FLT_MAX), best);
+    bool all = ir_is_constant(sees);
+    for (size_t i = 0; all && i < ir_elements(&sees->shape); i++)
+        all = sees->ints[i];
+    return all ? y : ir_binary(g, BINARY_MUL, y, sees);
 }
 
 static void attention(translator *t)
@@ -64,22 +96,19 @@ static void attention(translator *t)
     for (int i = 4; i < t->in_count; i++)
         if (t->in[i])
             tr_refuse(t, "a cache of keys and values is not supported");
-    if (tr_real(t, "softcap", 0) != 0)
-        tr_refuse(t, "softcap is not supported");
+    float cap = tr_real(t, "softcap", 0);
     ir_tensor *q = by_head(t, 0, "q_num_heads");
     ir_tensor *k = share_heads(g, by_head(t, 1, "kv_num_heads"), q->shape.dim[1]);
     ir_tensor *v = share_heads(g, by_head(t, 2, "kv_num_heads"), q->shape.dim[1]);
     q = scaled(g, q, tr_real(t, "scale", 1 / sqrtf((float)ir_channels(q))));
     ir_tensor *y = ir_matmul(g, q, ir_move_axis(g, k, 2, 3));
-    int first = g->tensor_count, keys = ir_channels(y);
-    if (tr_input(t, 3) && ir_channels(t->in[3]) != keys)
-        tr_refuse(t, "its mask must have a column for each of %d keys", keys);
-    y = tr_input(t, 3) ? masked(g, y, t->in[3]) : y;
-    if (tr_int(t, "is_causal", 0))
-        y = masked(g, y,
-                   ir_binary(g, BINARY_LESS_EQUAL, op_count(g, 0, keys, 1),
-                             op_unsqueeze(g, op_count(g, 0, y->shape.dim[2], 1), 1)));
+    int first = g->tensor_count;
+    if (cap > 0)
+        y = scaled(g, op_unary(g, FN_TANH, scaled(g, y, 1 / cap)), cap);
+    ir_tensor *offsets = score_offsets(t, y->shape.dim[2], ir_channels(y));
+    y = offsets ? ir_binary(g, BINARY_ADD, y, offsets) : y;
     y = ir_matmul(g, ir_seal(g, first, ir_softmax(g, y, -1, false)), v);
+    y = offsets && tr_input(t, 3) ? clear_blind(g, y, offsets) : y;
     const int *d = y->shape.dim;
     t->out[0] = t->in[0]->shape.rank == 4
                     ? y

@@ -221,6 +221,42 @@ static void softmax_of_opset(translator *t)
     t->out[0] = onnx_softmax(t, t->in[0], onnx_int(t, "opset", 13), false);
 }
 
+/* Its grid follows each frame, so all three results are computed. */
+static void dynamic_quantize(translator *t)
+{
+    ir_graph *g = t->g;
+    ir_tensor *x = t->in[0];
+    unsigned all = (1U << x->shape.rank) - 1;
+    int first = g->tensor_count;
+    ir_tensor *low = ir_clamp(g, ir_reduce(g, REDUCE_MIN, x, all, false), -INFINITY, 0);
+    ir_tensor *high = ir_clamp(g, ir_reduce(g, REDUCE_MAX, x, all, false), 0, INFINITY);
+    ir_tensor *scale = ir_binary(g, BINARY_DIV, ir_binary(g, BINARY_SUB, high, low), ir_scalar(g, 255));
+    scale = ir_select(g, scale, scale, ir_scalar(g, 1));
+    ir_tensor *zero = op_unary(g, TR_NEGATE, op_unary(g, FN_ROUND, ir_binary(g, BINARY_DIV, low, scale)));
+    ir_tensor *y = op_unary(g, FN_ROUND, ir_binary(g, BINARY_DIV, x, scale));
+    y = ir_clamp(g, ir_binary(g, BINARY_ADD, y, zero), 0, 255);
+    ir_tensor *results[] = {ir_seal(g, first, ir_cast(g, y, true)), scale, ir_cast(g, zero, true)};
+    for (int i = 0; i < MIN(t->out_count, COUNT_OF(results)); i++)
+        t->out[i] = results[i];
+}
+
+/* ConvInteger and MatMulInteger. variant: whether it is the first. */
+static void integer_product(translator *t)
+{
+    const int axes[2][2] = {{-2, -1}, {1, 0}}; /* of the zero points */
+    ir_tensor *in[2];
+    for (int i = 0; i < 2; i++) {
+        ir_tensor *x = t->in[i], *zero = tr_input(t, 2 + i);
+        if (zero && zero->shape.rank < 2)
+            zero = spread(t, zero, x, axes[t->variant][i], 0);
+        in[i] = ir_cast(t->g, zero ? ir_binary(t->g, BINARY_SUB, x, zero) : x, false);
+    }
+    translator real = *t;
+    real.in = in;
+    real.in_count = 2;
+    (t->variant ? onnx_conv : onnx_matmul)(&real);
+}
+
 /* The operators with one operand differ only in the float operator. */
 #define LINEAR_UNARY(name, translate)                                                              \
     static void name(translator *t)                                                                \
@@ -235,7 +271,10 @@ LINEAR_UNARY(linear_function, tr_unary)
 LINEAR_UNARY(linear_softmax, softmax_of_opset)
 
 const tr_operator onnx_quantized[] = {
+    {"ConvInteger", integer_product, 2, true},
     {"DequantizeLinear", dequantize_linear, 2, 0, "output_dtype"},
+    {"DynamicQuantizeLinear", dynamic_quantize, 1},
+    {"MatMulInteger", integer_product, 2, false},
     {"QLinearConv", linear_conv, 8},
     {"QLinearMatMul", linear_matmul, 8},
     {"QuantizeLinear", quantize_linear, 2, 0, "precision saturate"},

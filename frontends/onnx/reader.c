@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#define NEWEST_OPSET 29
 #define MAX_SCOPES 32                 /* functions and branches within each other */
 #define MAX_INLINED_BYTES (16U << 20) /* of function bodies and name prefixes, in all */
 
@@ -322,6 +323,12 @@ src_model *onnx_read(pool *p, const model_files *files)
         map_set(&r.functions, function_key(&r, f->body.domain, f->body.name, f->body.overload), f);
     }
     scope top = {.prefix = "", .names = {p}, .versions = read_versions(&r, m.opset_import)};
+    const onnx_OperatorSetIdProto *set = map_get(top.versions, "");
+    if (set && set->version > NEWEST_OPSET)
+        ctx_log(pool_context(p), LOG_WARNING,
+                "%s uses operator set %lld, which is read as %d, the newest known; compare the "
+                "net with the model's own runtime",
+                files->path, (long long)set->version, NEWEST_OPSET);
     read_initializers(&r, &top, &m.graph);
     read_nodes(&r, &top, m.graph.node);
     read_ports(&r, &m.graph);

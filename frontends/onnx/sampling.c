@@ -163,6 +163,26 @@ static void grid_sample(translator *t)
     t->out[0] = ir_move_axis(g, ir_seal(g, first, sample(g, image, at, nearest)), -1, 1);
 }
 
+static void affine_grid(translator *t)
+{
+    ir_graph *g = t->g;
+    int size[IR_MAX_RANK], inset = tr_int(t, "align_corners", 0) != 0;
+    if (tr_input_ints(t, 1, "size", size, IR_MAX_RANK) != 4)
+        tr_refuse(t, "only 2 spatial axes are supported");
+    float *at;
+    ir_tensor *points = ir_new_reals(g, IR_SHAPE(size[2], size[3], 3), &at);
+    for (int i = 0; i < size[2] * size[3]; i++) {
+        int pixel[] = {i % size[3], i / size[3]};
+        for (int k = 0; k < 2; k++)
+            *at++ = (float)(2 * pixel[k] + 1 - inset) / (float)MAX(size[3 - k] - inset, 1) - 1;
+        *at++ = 1;
+    }
+    int first = g->tensor_count;
+    ir_tensor *theta = op_unsqueeze(g, op_unsqueeze(g, t->in[0], 1), 1);
+    ir_tensor *terms = ir_binary(g, BINARY_MUL, theta, op_unsqueeze(g, points, 2));
+    t->out[0] = ir_seal(g, first, ir_reduce(g, REDUCE_SUM, terms, 1U << (terms->shape.rank - 1), false));
+}
+
 /* Where each tap of each output pixel lies without an offset: [pixels, taps, 2], as x and y. */
 static ir_tensor *tap_positions(ir_graph *g, const ir_window *w, int rows, int columns)
 {
@@ -242,6 +262,7 @@ static void non_max_suppression(translator *t)
 }
 
 const tr_operator onnx_sampling[] = {
+    {"AffineGrid", affine_grid, 2},
     {"DeformConv", deform_conv, 3},
     {"GridSample", grid_sample, 2},
     {"NonMaxSuppression", non_max_suppression, 2},

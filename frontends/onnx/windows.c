@@ -2,6 +2,7 @@
  * images with a second window along its depth. */
 #include "frontends/onnx/operators.h"
 
+#include <limits.h>
 #include <string.h>
 
 #define MAX_SPATIAL_AXES 3
@@ -107,11 +108,11 @@ static ir_tensor *as_volumes(translator *t, ir_tensor *y)
     return ir_reshape(t->g, y, IR_SHAPE(t->in[0]->shape.dim[0], -1, d[1], d[2], d[3]));
 }
 
-/* From [N, D, H, W, C] to images whose channels are each channel's taps along the depth. */
-static ir_tensor *unfold_depth(translator *t, ir_tensor *x)
+/* From [N, D, H, W, C] to images whose channels are each channel's taps along the depth, which is
+ * the window's second axis. */
+static ir_tensor *unfold_depth(translator *t, ir_tensor *x, ir_window w)
 {
     ir_graph *g = t->g;
-    ir_window w = onnx_window(t, -1, t->in[1]);
     x = ir_pad(g, x, (ir_pad_attrs){PAD_CONSTANT, {0, w.pad_before[1]}, {0, w.pad_after[1]}});
     if (x->shape.dim[1] < extent_of(&w, 1))
         tr_refuse(t, "its window does not fit a depth of %d", x->shape.dim[1]);
@@ -124,54 +125,88 @@ static ir_tensor *unfold_depth(translator *t, ir_tensor *x)
                       IR_SHAPE(d[0] * depth, d[2], d[3], -1));
 }
 
+/* Weights [O, D, H, W, C] for those images. */
+static ir_tensor *unfold_weights(ir_graph *g, ir_tensor *weights)
+{
+    const int *d = weights->shape.dim;
+    return ir_reshape(g, ir_move_axis(g, weights, 1, -1), IR_SHAPE(d[0], d[2], d[3], -1));
+}
+
 void onnx_conv(translator *t)
 {
     int axes = spatial_axes_of(t, MAX_SPATIAL_AXES);
     ir_tensor *x = to_image(t, t->in[0]), *weights = to_image(t, t->in[1]);
     if (axes == 3) {
-        const int *d = weights->shape.dim;
-        x = unfold_depth(t, x);
-        weights =
-            ir_reshape(t->g, ir_move_axis(t->g, weights, 1, -1), IR_SHAPE(d[0], d[2], d[3], -1));
+        x = unfold_depth(t, x, onnx_window(t, -1, t->in[1]));
+        weights = unfold_weights(t->g, weights);
     }
     ir_conv_attrs a = {onnx_window(t, axes - 2, t->in[1]), onnx_int(t, "group", 1)};
     ir_tensor *y = ir_conv(t->g, x, weights, tr_input(t, 2), a);
     t->out[0] = from_image(t, axes == 3 ? as_volumes(t, y) : y);
 }
 
-/* From [C, H, W, O / groups] to [O, H, W, C / groups]. */
+/* From [C, O / groups, spatial...] to [O, C / groups, spatial...]. */
 static ir_tensor *swap_channels(translator *t, ir_tensor *weights, int groups)
 {
-    const int *d = weights->shape.dim;
-    if (groups < 1 || d[0] % groups)
-        tr_refuse(t, "%d input channels do not divide into %d groups", d[0], groups);
-    ir_tensor *y = ir_reshape(t->g, weights, IR_SHAPE(groups, d[0] / groups, d[1], d[2], d[3]));
-    y = ir_transpose(t->g, y, (int[]){0, 4, 2, 3, 1});
-    return ir_reshape(t->g, y, IR_SHAPE(-1, d[1], d[2], d[0] / groups));
+    ir_shape s = weights->shape;
+    if (s.rank < 3 || groups < 1 || s.dim[0] % groups)
+        tr_refuse(t, "weights of shape %s do not divide into %d groups",
+                  ir_shape_text(t->scratch, &s), groups);
+    ir_tensor *y = ir_reshape(t->g, weights, IR_SHAPE(groups, s.dim[0] / groups, s.dim[1], -1));
+    s.dim[1] = s.dim[0] / groups;
+    s.dim[0] = -1;
+    return ir_reshape(t->g, ir_move_axis(t->g, y, 1, 2), s);
 }
 
-static void conv_transpose(translator *t)
+/* As onnx_window, with the cropping of a transposed convolution. */
+static ir_window transposed_window(translator *t, int first)
 {
-    int axes = spatial_axes_of(t, 2), groups = onnx_int(t, "group", 1), rule = padding_rule(t);
-    ir_tensor *x = to_image(t, t->in[0]),
-              *weights = swap_channels(t, to_image(t, t->in[1]), groups);
-    ir_window w = onnx_window(t, axes - 2, t->in[1]);
-    int extra[2] = {0}, listed[4], count = tr_ints(t, "output_shape", listed, 4);
-    read_pairs(t, "output_padding", axes - 2, 1, (int *[]){extra});
+    ir_window w = onnx_window(t, first, t->in[1]);
+    int axes = t->in[0]->shape.rank - 2, rule = padding_rule(t), extra[2] = {0};
+    int listed[MAX_SPATIAL_AXES + 2], count = tr_ints(t, "output_shape", listed, COUNT_OF(listed));
+    read_pairs(t, "output_padding", first, 1, (int *[]){extra});
     if (count && count != axes && count != axes + 2)
         tr_refuse(t, "its attribute \"output_shape\" must have %d values", axes);
-    for (int i = 2 - axes; i < 2; i++) {
-        int64_t size = x->shape.dim[1 + i], after = w.pad_after[i];
+    for (int i = first < 0; i < 2; i++) {
+        int64_t size = t->in[0]->shape.dim[2 + first + i], after = w.pad_after[i];
         if (count || rule >= PAD_SAME_UPPER) {
-            int64_t wanted = count ? listed[count - 2 + i] : size * w.stride[i];
+            int64_t wanted = count ? listed[count - axes + first + i] : size * w.stride[i];
             int64_t total = (size - 1) * w.stride[i] + extent_of(&w, i) + extra[i] - wanted;
             w.pad_before[i] = narrow_padding((MAX(total, 0) + (rule != PAD_SAME_UPPER)) / 2);
             after = total - w.pad_before[i];
         }
         w.pad_after[i] = narrow_padding(after - extra[i]);
     }
-    t->out[0] =
-        from_image(t, ir_deconv(t->g, x, weights, tr_input(t, 2), (ir_conv_attrs){w, groups}));
+    return w;
+}
+
+/* Along the depth, a transposed convolution is a plain one on planes with zeros between them. */
+static ir_tensor *spread_depth(translator *t, ir_tensor *x)
+{
+    ir_window w = transposed_window(t, -1);
+    ir_shape s = x->shape;
+    x = ir_reshape(t->g, x, IR_SHAPE(s.dim[0], s.dim[1], 1, -1));
+    x = ir_pad(t->g, x, (ir_pad_attrs){PAD_CONSTANT, {0}, {0, 0, w.stride[1] - 1}});
+    s.dim[1] = -1;
+    w.pad_before[1] = narrow_padding(extent_of(&w, 1) - 1 - w.pad_before[1]);
+    w.pad_after[1] = narrow_padding(extent_of(&w, 1) - w.stride[1] - w.pad_after[1]);
+    w.stride[1] = 1;
+    return unfold_depth(t, ir_reshape(t->g, x, s), w);
+}
+
+static void conv_transpose(translator *t)
+{
+    ir_graph *g = t->g;
+    int axes = spatial_axes_of(t, MAX_SPATIAL_AXES), groups = onnx_int(t, "group", 1);
+    ir_tensor *x = to_image(t, t->in[0]);
+    ir_tensor *weights = to_image(t, swap_channels(t, t->in[1], groups));
+    if (axes == 3) {
+        x = spread_depth(t, x);
+        weights = unfold_weights(g, op_slice(g, weights, 1, -1, INT_MIN, -1));
+    }
+    ir_conv_attrs a = {transposed_window(t, axes - 2), groups};
+    ir_tensor *y = ir_deconv(g, x, weights, tr_input(t, 2), a);
+    t->out[0] = from_image(t, axes == 3 ? as_volumes(t, y) : y);
 }
 
 /* Over spatial axis `first` and the next, which are the height and width of x. */

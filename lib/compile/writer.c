@@ -4,9 +4,12 @@
 
 #include <string.h>
 
+/* A large net goes into blocks that the allocator gives back to the system one by one. */
+#define LARGE_BLOCK (40U << 20)
+
 struct piece {
-    void *data;
-    size_t bytes, offset;
+    uint8_t *data;
+    size_t bytes, room, offset;
     int section;
 };
 
@@ -34,10 +37,17 @@ void *writer_add(writer *w, size_t count, size_t size, rt_ref *ref)
     if (writer_bytes(w) > RT_TOO_LARGE - 4 * RT_ALIGN)
         ctx_fail(pool_context(w->pool), TIDLC_ERROR_UNSUPPORTED,
                  "the net would pass the limit of 2 GB; use fewer bits, or cut the model in parts");
-    void *data = pool_alloc(w->pool, count, size);
-    *POOL_PUSH(w->pool, w->pieces, w->count) = (struct piece){data, bytes, offset, section};
+    struct piece *last = w->last[section] ? &w->pieces[w->last[section] - 1] : NULL;
+    if (!last || offset + bytes > last->offset + last->room) {
+        size_t room = offset > LARGE_BLOCK / 2 ? MAX(bytes, LARGE_BLOCK) : bytes;
+        uint8_t *data = pool_alloc(w->pool, room, 1);
+        last = POOL_PUSH(w->pool, w->pieces, w->count);
+        *last = (struct piece){data, 0, room, offset, section};
+        w->last[section] = w->count;
+    }
+    last->bytes = offset + bytes - last->offset;
     *ref = (rt_ref)(offset / unit_bytes[section]);
-    return data;
+    return last->data + (offset - last->offset);
 }
 
 rt_ref writer_copy(writer *w, const void *items, size_t count, size_t size)

@@ -9,6 +9,7 @@ typedef struct {
     pool *pool;
     struct piece *pieces;
     int count;
+    int last[RT_SECTIONS]; /* the number of pieces up to each section's newest */
     size_t used[RT_SECTIONS];
     rt_header *header;
 } writer;

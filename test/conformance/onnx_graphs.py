@@ -114,7 +114,7 @@ class Draw:
             return self.g.Conv(x, weights / weights[0].size ** 0.5, bias, group=groups, **window)
 
     def conv_transpose(self, x, s):
-        if len(s) in (3, 4):
+        if len(s) in (3, 4, 5):
             window, groups, each = self._window(s), self._divisor(s[1]), self._int(1, 3)
             if "pads" in window:
                 window["output_padding"] = [self._int(0, k - 1) for k in window["strides"]]

@@ -59,12 +59,13 @@ def test_model_has_one_result_at_8_bits(tmp_path, folder):
 
 
 @pytest.mark.skipif(not ZOO, reason="TIDLC_ZOO does not name the folder of export_zoo.py")
+@pytest.mark.parametrize("bits", [32, 8])
 @pytest.mark.parametrize("path", ZOO or [None], ids=lambda path: path and path.stem)
-def test_zoo(tmp_path, rng, path):
+def test_zoo(tmp_path, rng, path, bits):
     x = rng.standard_normal([1, *session(path).get_inputs()[0].shape[1:]], np.float32)
-    want = reference(path, x)
-    assert agreement(want, compute(tmp_path, path, x)) > 70
     np.save(data := tmp_path / "frames.npy", x)
-    figure = agreement(want, compute(tmp_path, path, x, numParamBits=8, inData=data))
-    print(f"{path.stem}: {figure:.1f} dB at 8 bits")
-    assert figure > 10
+    got = compute(tmp_path, path, x, numParamBits=bits, inData=data)
+    figure = agreement(reference(path, x), got)
+    (tmp_path / "net.bin").unlink()
+    print(f"{path.stem}: {figure:.1f} dB at {bits} bits")
+    assert figure > (70 if bits == 32 else 10)
