@@ -79,23 +79,25 @@ static void carry_grid(ir_graph *g, const ir_node *n)
     if (n->op == OP_CONCAT || (n->op == OP_PAD && n->pad.value != 0))
         return;
     int axis = q.count > 1 ? -1 : 0;
-    for (int k = 0; axis < 0 && k < y->shape.rank; k++) {
+    size_t stride = q.count > 1 ? ir_elements_between(&x->shape, q.axis + 1, x->shape.rank) : 1;
+    size_t step = 1;
+    for (int k = 0; axis < 0 && stride && k < y->shape.rank; k++) {
         bool same = n->op == OP_TRANSPOSE ? n->perm[k] == q.axis : k == q.axis;
-        if (n->op == OP_RESHAPE)
-            same = y->shape.dim[k] == q.count && ir_elements_between(&y->shape, 0, k) ==
-                                                     ir_elements_between(&x->shape, 0, q.axis);
+        step = ir_elements_between(&y->shape, k + 1, y->shape.rank);
+        if (n->op == OP_RESHAPE) /* it may become part of a longer axis */
+            same = step && stride % step == 0 && step * y->shape.dim[k] % (stride * q.count) == 0;
         axis = same ? k : -1;
     }
     if (axis < 0)
         return;
-    if (q.count > 1 && n->op != OP_RESHAPE) {
-        const ptrdiff_t *offsets = source_offsets(g->pool, n, x, axis);
-        ptrdiff_t stride = (ptrdiff_t)ir_elements_between(&x->shape, q.axis + 1, x->shape.rank);
+    if (q.count > 1 && (n->op != OP_RESHAPE || y->shape.dim[axis] != q.count)) {
+        const ptrdiff_t *offsets = n->op == OP_RESHAPE ? NULL : source_offsets(g->pool, n, x, axis);
         float *scale = POOL_NEW(g->pool, float, y->shape.dim[axis]);
         int *zero = POOL_NEW(g->pool, int, y->shape.dim[axis]);
         for (int i = 0; i < y->shape.dim[axis]; i++) {
-            scale[i] = q.scale[MAX(offsets[i], 0) / stride];
-            zero[i] = q.zero[MAX(offsets[i], 0) / stride];
+            size_t from = (offsets ? (size_t)MAX(offsets[i], 0) : i * step) / stride % q.count;
+            scale[i] = q.scale[from];
+            zero[i] = q.zero[from];
         }
         q = (ir_quant){q.type, y->shape.dim[axis], axis, scale, zero, q.pinned};
     }
