@@ -5,7 +5,7 @@ tuned = files('tuned/bytes.c', 'tuned/conv.c', 'tuned/depthwise.c', 'tuned/epilo
 runtime_sources = lanes + files('check.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'levels.c', 'net.c',
   'status.c', 'validate.c', 'weights.c', 'reference/bytes.c', 'reference/conv.c',
   'reference/detection.c', 'reference/indexing.c', 'reference/move.c', 'reference/table.c')
-runtime_sources += files('frame.c', 'frame_geometry.c')
+runtime_sources += files('frame.c', 'frame_geometry.c', 'frame_resize.c')
 
 # By processor family and instruction set: the vector header, then the compiler's flags.
 avx2 = ['-mavx2', '-mfma', '-mbmi2']

@@ -127,19 +127,18 @@ static void any_frame_fits_any_port(void **state)
     static const int types[] = {TIDLC_U8, TIDLC_U8, TIDLC_S8, TIDLC_U16, TIDLC_S16, TIDLC_F32};
     for (int trial = 0; trial < 400; trial++) {
         int format = trial % 5, channels = pick(0, 3) ? 3 : 1, width = pick(1, 70),
-            height = pick(1, 9);
+            height = pick(1, 19);
         int even = format >= TIDLC_FRAME_NV12;
         tidlc_port port = make_port(types[pick(0, 5)], pick(0, 1), channels, width, height);
         port.colour_order = pick(0, 1);
         port.yuv_matrix = pick(0, 3);
         port.resize_width = width + pick(0, 1) * pick(0, 9);
         port.resize_height = height + pick(0, 1) * pick(0, 9);
-        int across = pick(0, 3) ? pick(1, 300) : port.resize_width;
+        int across = pick(0, 3) ? pick(1, 400) : port.resize_width;
         int down = pick(0, 3) ? pick(1, 40) : port.resize_height;
         tidlc_frame frame = random_frame(format, (across + even) & ~even, (down + even) & ~even);
         tidlc_buffer got = convert(&port, &frame);
-        /* YUV is rounded before its matrix, whose rows add up to 3.3. */
-        double tolerance = (even ? 2.2 : 0.55) + (channels == 1 ? 0.5 : 0), rgb[3];
+        double tolerance = even || channels == 1 ? 0.8 : 0.6, rgb[3];
         for (int i = 0; i < width * height; i++) {
             int x = i % width, y = i / width;
             resized_pixel(&frame, &port, x + port.resize_width / 2 - width / 2,
