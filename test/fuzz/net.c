@@ -80,7 +80,8 @@ static void bind_port(pool *p, const tidlc_net *net, tidlc_instance *instance, i
 static void fence(pool *p, tidlc_instance *instance)
 {
     const rt_header *h = instance->weights->net->header;
-    instance->arena = exact(p, h->arena_bytes + RT_ALIGN);
+    for (int level = 0; level < TIDLC_LEVEL_COUNT; level++)
+        instance->levels[level] = exact(p, rt_level_bytes(h, level) + RT_ALIGN);
     for (int i = 0; i < instance->worker_count; i++) {
         rt_worker *w = &instance->workers[i];
         w->scratch = exact(p, RT_ROUND_UP(instance->weights->scratch_bytes, RT_ALIGN));
