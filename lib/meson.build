@@ -16,7 +16,7 @@ if not runtime_only
         frontends_lib, ir_lib, data_lib, wire_lib, base_lib, runtime_lib],
       # A host's own nanopb may be built with other field widths, and would then decode nothing.
       'absorbs': nanopb_archive,
-      'needs': [libm, threads, cjson],
+      'needs': [libm, threads, cjson.partial_dependency(link_args: true, links: true)],
     },
   }
 endif

@@ -116,6 +116,10 @@ static void add_cell(text *t, const char *cell)
 char *manual_markdown(pool *p, option_key first, option_key end)
 {
     text t = {.pool = p};
+    if (end - first > 1)
+        text_printf(&t, "# Options\n\nEach key works in a config, as `--key value` and in "
+                        "`tidlc_importer_set_option`. A word in brackets\nstands for its number. "
+                        "`tidlc options --markdown` writes this page.\n");
     for (option_key next = first, key; (key = next) < end;) {
         const option_info *info = &option_table[key];
         if (heading(key))
