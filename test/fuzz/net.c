@@ -2,6 +2,7 @@
 #include "runtime/objects.h"
 #include "targets.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tidlc/tidlc.h>
@@ -11,8 +12,8 @@ enum { WORKERS = 3, EXTRA_PITCH = 24 };
 /* Unlike a pool's blocks, it ends where a sanitizer's guard begins. */
 static void *exact(pool *p, size_t size)
 {
-    void *block = NULL;
-    if (size > MOST_BYTES / 8 || posix_memalign(&block, RT_ALIGN, size))
+    void *block = size > MOST_BYTES / 8 ? NULL : memalign(RT_ALIGN, size);
+    if (!block)
         ctx_fail(pool_context(p), TIDLC_ERROR_MEMORY, "too large to try");
     pool_defer(p, free, block);
     return memset(block, 0x41, size);
