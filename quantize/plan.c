@@ -81,12 +81,12 @@ static bool is_prequantized(const quantizer *q, const ir_quant *given)
 {
     bool found = false, complete = true, inner = false;
     IR_FOR_EACH(q->g, n) {
-        bool after = false;
+        bool after = false, own = is_product(n) && !n->converts_colour;
         for (int i = 0; i < n->in_count; i++)
             after |= q->plans[n->in[i]->id].deep;
         for (int i = 0; i < n->out_count; i++)
-            q->plans[n->out[i]->id].deep = after || is_product(n);
-        if (is_product(n)) {
+            q->plans[n->out[i]->id].deep = after || own;
+        if (own) {
             bool has_grid = given[n->in[0]->id].count;
             found = true;
             inner |= has_grid && after;

@@ -171,6 +171,7 @@ struct ir_node {
     const char **names;
     int name_count;
     const char *source_type; /* of the first of them */
+    bool converts_colour;    /* a convolution of an NV12 port's, and not the model's */
     ir_epilogue epilogue;
     ir_fixed *fixed;
     union {

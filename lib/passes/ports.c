@@ -114,30 +114,36 @@ static ir_tensor *normalized(ir_graph *g, const options *o, int index, const int
 }
 
 /* From [N, H * 3 / 2, W] to [N, H, W, 3], in whole levels like the pixels of any other image. Each
- * 2x2 block of luma goes beside its U and V, and one convolution gives the block's 12 values. */
+ * run of luma goes beside its U and V, and one convolution gives the run's pixels. */
 static ir_tensor *from_nv12(ir_graph *g, ir_tensor *x, const tidlc_port *info)
 {
-    int n = x->shape.dim[0], h = x->shape.dim[1] / 3, w = x->shape.dim[2] / 2;
+    int n = x->shape.dim[0], h = x->shape.dim[1] / 3, w = x->shape.dim[2];
     bool bt709 = info->yuv_matrix == TIDLC_YUV_BT709 || info->yuv_matrix == TIDLC_YUV_BT709_FULL;
     bool full = info->yuv_matrix >= TIDLC_YUV_BT601_FULL;
     double kr = bt709 ? 0.2126 : 0.299, kb = bt709 ? 0.0722 : 0.114, kg = 1 - kr - kb;
     double luma = full ? 1 : 255.0 / 219, chroma = full ? 2 : 2 * 255.0 / 224;
     double mix[3][2] = {{0, 1 - kr}, {-kb * (1 - kb) / kg, -kr * (1 - kr) / kg}, {1 - kb, 0}};
+    int run = 8; /* pixels: enough to fill the kernels' vectors */
+    while (w % run)
+        run /= 2;
     float *weights, *bias;
-    ir_tensor *matrix = ir_new_reals(g, IR_SHAPE(12, 6), &weights),
-              *offsets = ir_new_reals(g, IR_SHAPE(12), &bias);
-    for (int o = 0; o < 12; o++) {
+    ir_tensor *matrix = ir_new_reals(g, IR_SHAPE(3 * run, 2 * run), &weights),
+              *offsets = ir_new_reals(g, IR_SHAPE(3 * run), &bias);
+    for (int o = 0; o < 3 * run; o++, weights += 2 * run) {
         const double *uv = mix[info->colour_order == TIDLC_COLOUR_RGB ? o % 3 : 2 - o % 3];
-        weights[o * 6 + o / 3] = (float)luma;
-        weights[o * 6 + 4] = (float)(chroma * uv[0]);
-        weights[o * 6 + 5] = (float)(chroma * uv[1]);
+        weights[o / 3] = (float)luma;
+        weights[run + o / 6 * 2] = (float)(chroma * uv[0]);
+        weights[run + o / 6 * 2 + 1] = (float)(chroma * uv[1]);
         bias[o] = (float)(-luma * (full ? 0 : 16) - chroma * 128 * (uv[0] + uv[1]));
     }
-    ir_tensor *y = ir_reshape(g, ir_slice(g, x, 1, 0, 2 * h, 1), IR_SHAPE(n, 2 * h, 2 * w, 1));
-    ir_tensor *parts[] = {ir_space_to_depth(g, y, 2, 2, false),
-                          ir_reshape(g, ir_slice(g, x, 1, 2 * h, h, 1), IR_SHAPE(n, h, w, 2))};
-    y = ir_dense(g, ir_concat(g, parts, 2, 3), matrix, offsets);
-    return ir_depth_to_space(g, ir_pin(g, y, ir_uniform_quant(g, TIDLC_U8, 1, 0)), 2, 2, false);
+    ir_shape runs = IR_SHAPE(n, 2 * h, w / run, run);
+    ir_tensor *uv = ir_reshape(g, ir_slice(g, x, 1, 2 * h, h, 1), IR_SHAPE(n, h, 1, w));
+    ir_tensor *parts[] = {ir_reshape(g, ir_slice(g, x, 1, 0, 2 * h, 1), runs),
+                          ir_reshape(g, ir_concat(g, (ir_tensor *[]){uv, uv}, 2, 2), runs)};
+    ir_tensor *y = ir_dense(g, ir_concat(g, parts, 2, 3), matrix, offsets);
+    y->producer->converts_colour = true;
+    return ir_reshape(g, ir_pin(g, y, ir_uniform_quant(g, TIDLC_U8, 1, 0)),
+                      IR_SHAPE(n, 2 * h, w, 3));
 }
 
 static ir_shape nv12_shape(const options *o, const ir_port *port, int type)

@@ -194,8 +194,16 @@ def test_nv12_in_fixed_point(bits, least):
     options = {"inYuvFormat": 0, "inData": "images", **NORMALIZE}
     want = run(float_net(convolutions(), **options), "images")[0]
     assert sqnr(want, run(net("model.onnx", numParamBits=bits, **options), "images")[0]) > least
+    assert [x["weight_bits"] for x in dump("net.bin")["layers"] if x["macs"]][-2:] == [bits] * 2
     port = dump("net.bin")["inputs"][0]
     assert (port["layout"], port["bytes"]) == ("NV12", HEIGHT * WIDTH * 3 // 2)
+
+
+@pytest.mark.parametrize("width", [2, 6, 16])
+def test_nv12_of_any_even_width(rng, width):
+    frame = rng.integers(0, 256, (HEIGHT * 3 // 2, width), "B")
+    got = seen(frame[None], (1, 3, HEIGHT, width), inYuvFormat=0)
+    assert_allclose(got, nv12_to_rgb(frame, "bt601"), atol=0.51)
 
 
 def test_nv12_needs_even_sides():
