@@ -147,6 +147,10 @@ bool sink_reshape(rewriter *r, ir_node *n)
         /* A convolution that may take this node as a residual add keeps its shape. */
         if (count == 2 && rw_private_from(n->in[!lead], OP_CONV))
             continue;
+        /* Nothing folds into a rounded tensor, but a scale may fold into a convolution after it. */
+        if (n->op == OP_BINARY && source->quant.pinned && ir_is_constant(n->in[!lead]) &&
+            ir_channels(source) != ir_channels(x))
+            continue;
         bool fits = source != x && (by_pixel || ir_same_shape(&x->shape, &y->shape)) &&
                     (!needs_last || (source->shape.rank && ir_channels(source) == ir_channels(x)));
         ir_shape shapes[3];

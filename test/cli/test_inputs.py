@@ -206,6 +206,11 @@ def test_nv12_of_any_even_width(rng, width):
     assert_allclose(got, nv12_to_rgb(frame, "bt601"), atol=0.51)
 
 
+def test_normalization_folds_behind_nv12():
+    float_net(convolutions(), inYuvFormat=0, inDataNorm=1, inMean=128, inScale=0.01)
+    assert len([layer for layer in dump("net.bin")["layers"] if layer["macs"]]) == 3
+
+
 def test_nv12_needs_even_sides():
     says(refusal(mirror(shape=(1, 3, 7, 8)), numParamBits=32, inYuvFormat=0), "even")
 
