@@ -18,7 +18,10 @@ typedef struct {
     int format;
     int threads; /* -1 if not given */
     bool force, layers;
-    const char *isa, *output_dir, *model;
+    const char *isa, *output_dir, *model, *traces, *trace_base;
+    const char *net;  /* the second such argument, for compare */
+    const char *kind; /* of --format */
+    int write_trace_level, debug_trace_level;
     double seconds;
     const char **inputs;
     int input_count;
@@ -38,6 +41,8 @@ extern const command commands[]; /* the last has no name */
 
 /* Each returns the exit status. */
 int command_import(const arguments *a);
+int command_check(const arguments *a);
+int command_compare(const arguments *a);
 int command_options(const arguments *a);
 int command_manual(const arguments *a);
 int command_run(const arguments *a);

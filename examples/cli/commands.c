@@ -78,6 +78,29 @@ int command_import(const arguments *a)
     return finish_importer(importer, status, summary);
 }
 
+int command_check(const arguments *a)
+{
+    tidlc_importer *importer;
+    const char *findings = NULL;
+    tidlc_status status = open_importer(a, &importer);
+    if (!status)
+        status = tidlc_importer_check(importer, a->format, &findings);
+    if (status && findings)
+        console_finish(TIDLC_OK, "", findings);
+    return finish_importer(importer, status, findings);
+}
+
+int command_compare(const arguments *a)
+{
+    tidlc_importer *importer;
+    const char *findings = NULL;
+    tidlc_status status = open_importer(a, &importer);
+    if (!status)
+        status = tidlc_importer_compare(importer, a->net, a->inputs, a->input_count, a->traces,
+                                        a->format, &findings);
+    return finish_importer(importer, status, findings);
+}
+
 int command_options(const arguments *a)
 {
     tidlc_importer *importer;
@@ -88,11 +111,24 @@ int command_options(const arguments *a)
     return finish_importer(importer, status, manual);
 }
 
+/* Of the first frame. */
+static tidlc_status trace(const arguments *a, tidlc_session *session)
+{
+    char base[4096];
+    (void)snprintf(base, sizeof base, "%s/tidl_trace", a->output_dir);
+    tidlc_status status = tidlc_session_load_inputs(session, a->inputs, a->input_count);
+    return status ? status
+                  : tidlc_session_trace(session, a->trace_base ? a->trace_base : base,
+                                        a->write_trace_level, a->debug_trace_level);
+}
+
 int command_run(const arguments *a)
 {
     tidlc_session *session;
     const char *report = NULL;
     tidlc_status status = open_session(a, 0, &session);
+    if (!status && (a->write_trace_level || a->debug_trace_level))
+        status = trace(a, session);
     if (!status)
         status = tidlc_session_run_files(session, a->inputs, a->input_count, a->output_dir,
                                          a->format, &report);
@@ -101,10 +137,19 @@ int command_run(const arguments *a)
 
 int command_dump(const arguments *a)
 {
+    static const char *const kinds[] = {[TIDLC_FORMAT_TEXT] = "text",
+                                        [TIDLC_FORMAT_JSON] = "json",
+                                        [TIDLC_FORMAT_SVG] = "svg",
+                                        [TIDLC_FORMAT_DOT] = "dot"};
+    int format = a->kind ? TIDLC_FORMAT_DOT : a->format;
+    while (a->kind && format >= 0 && (!kinds[format] || strcmp(a->kind, kinds[format]) != 0))
+        format--;
+    if (format < 0)
+        return console_finish(TIDLC_ERROR_CALL, "--format must be text, json, svg or dot", NULL);
     tidlc_session *session;
     const char *listing = NULL;
     tidlc_status status = open_session(a, 1, &session);
     if (!status)
-        status = tidlc_session_describe(session, a->format, &listing);
+        status = tidlc_session_describe(session, format, &listing);
     return finish_session(session, status, listing);
 }

@@ -11,7 +11,16 @@
 const command commands[] = {
     {"import", command_import, "CONFIG|MODEL [--KEY VALUE...] [--force] [--threads N] [--json]",
      "Imports a model. Each --KEY overrides the config; --help-KEY explains one."},
-    {"run", command_run, "NET --input FILE --output-dir DIR [--threads N] [--isa NAME] [--json]",
+    {"check", command_check, "CONFIG|MODEL [--KEY VALUE...] [--threads N] [--json]",
+     "Says what would stop an import, without data; or else the net's size and memory."},
+    {"compare", command_compare,
+     "CONFIG|MODEL NET [--input FILE] [--traces DIR] [--KEY VALUE...] [--threads N] [--json]",
+     "Error against float, layer by layer, and what would lower it. --report FILE writes a page.\n"
+     "    --traces finds the first layer that departs from a framework's .npy or a board's "
+     "traces."},
+    {"run", command_run,
+     "NET --input FILE --output-dir DIR [--threads N] [--isa NAME] [--writeTraceLevel N] "
+     "[--debugTraceLevel N] [--traceDumpBaseName PATH] [--json]",
      "Writes float32 output_K.npy. One --input for each input: an image, a list, a folder or a "
      ".npy."},
     {"bench", command_bench,
@@ -22,7 +31,8 @@ const command commands[] = {
      "Top-1 and top-5, or mean IoU, on a labelled list; with --model, beside those in float.\n"
      "    --postProcDataId picks the output, --labelOffset shifts labels, other keys are the "
      "model's."},
-    {"dump", command_dump, "NET [--json]", "Lists the inputs, outputs, memory and layers."},
+    {"dump", command_dump, "NET [--format text|json|svg|dot] [--json]",
+     "Lists the inputs, outputs, memory and layers, or draws the graph."},
     {"options", command_options, "[KEY] [--json] [--markdown]",
      "Lists the keys, with their defaults and meanings."},
     {"manual", command_manual, "[man|bash]", "Prints the manual page, or the bash completion."},
@@ -79,7 +89,16 @@ static bool set_own_option(arguments *a, const char *name, const char *value)
         a->isa = value;
     else if (!strcmp(name, "model"))
         a->model = value;
-    else if (!strcmp(name, "output-dir"))
+    else if (!strcmp(name, "format"))
+        a->kind = value;
+    else if (!strcmp(name, "traces"))
+        a->traces = value;
+    else if (!strcmp(name, "traceDumpBaseName"))
+        a->trace_base = value;
+    else if (strstr(name, "TraceLevel")) {
+        *(*name == 'w' ? &a->write_trace_level : &a->debug_trace_level) = *value - '0';
+        return *value >= '0' && *value <= '3' && !value[1];
+    } else if (!strcmp(name, "output-dir"))
         a->output_dir = value;
     else if (!strcmp(name, "input"))
         a->inputs[a->input_count++] = value;
@@ -107,16 +126,16 @@ static char *join_values(const char *first, char ***rest)
 
 static int parse_and_run(const command *c, char **rest, arguments *a)
 {
-    bool takes_keys = strstr(c->usage, "--KEY");
+    bool takes_keys = strstr(c->usage, "--KEY"), takes_net = strstr(c->usage, " NET ");
     for (char *word; (word = *rest++);) {
         if (!strcmp(word, "--help") || !strcmp(word, "-h"))
             return print_help(stdout, c);
         if (takes_keys && !strncmp(word, "--help-", 7))
             return command_options(&(arguments){.subject = word + 7});
         if (!is_option(word)) {
-            if (a->subject)
+            if (a->subject && (a->net || !takes_net))
                 return misuse(c, "one argument too many: %s", word);
-            a->subject = word;
+            *(a->subject ? &a->net : &a->subject) = word;
             continue;
         }
         char *value = strchr(word, '=');
@@ -139,6 +158,8 @@ static int parse_and_run(const command *c, char **rest, arguments *a)
     }
     if (!a->subject && *c->usage != '[' && !a->override_count)
         return misuse(c, "%.*s is missing", (int)strcspn(c->usage, " "), c->usage);
+    if (!a->net && takes_net)
+        return misuse(c, "NET is missing");
     if (!a->input_count && strstr(c->usage, " --input "))
         return misuse(c, "--input is missing");
     if (!a->output_dir && strstr(c->usage, " --output-dir "))

@@ -16,7 +16,13 @@ extern "C" {
 #endif
 
 enum { TIDLC_LOG_WARNING = 0, TIDLC_LOG_NOTE = 1, TIDLC_LOG_DEBUG = 2 };
-enum { TIDLC_FORMAT_TEXT = 0, TIDLC_FORMAT_JSON = 1, TIDLC_FORMAT_MARKDOWN = 2 };
+enum {
+    TIDLC_FORMAT_TEXT = 0,
+    TIDLC_FORMAT_JSON = 1,
+    TIDLC_FORMAT_MARKDOWN = 2,
+    TIDLC_FORMAT_SVG = 3,
+    TIDLC_FORMAT_DOT = 4
+};
 
 /* Callbacks run on the calling thread, in the C locale, and may not use the handle. A progress
  * callback cancels the call by returning non-zero. */
@@ -87,6 +93,23 @@ TIDLC_API tidlc_status tidlc_importer_save(tidlc_importer *importer, int flags);
 TIDLC_API tidlc_status tidlc_importer_summary(tidlc_importer *importer, int format,
                                               const char **answer);
 
+/* Says what would stop an import, without reading any data. If nodes would, it fails with
+ * TIDLC_ERROR_UNSUPPORTED and `answer` lists them; after any other failure that is NULL. If nothing
+ * would, `answer` has the ports, work, size and memory of the net to be. */
+TIDLC_API tidlc_status tidlc_importer_check(tidlc_importer *importer, int format,
+                                            const char **answer);
+
+/* Compares a net file with the model in float, layer by layer, and writes reportFile if that is
+ * set. The options must be those of its import, as far as they shape the model. `paths` are as for
+ * tidlc_session_load_inputs; without any, the calibration frames are used.
+ *
+ * `traces` is NULL, or a folder with tensors of the first frame: .npy files that another framework
+ * saved under their names, or a board's trace files. The answer then names the first that departs.
+ */
+TIDLC_API tidlc_status tidlc_importer_compare(tidlc_importer *importer, const char *net,
+                                              const char *const *paths, int count,
+                                              const char *traces, int format, const char **answer);
+
 /* ---- The session: a net with its memory, buffers and threads ---- */
 
 typedef struct tidlc_session tidlc_session;
@@ -143,7 +166,13 @@ TIDLC_API tidlc_status tidlc_session_evaluate(tidlc_session *session, const char
                                               int label_offset, const void *float_net,
                                               size_t float_size, int format, const char **answer);
 
-/* The net's inputs, outputs, memory and layers, as text or JSON. */
+/* Runs the net once more on the session's input buffers, and writes each layer's output for the
+ * first item to paths that start with `base`. The levels are writeTraceLevel and debugTraceLevel.
+ */
+TIDLC_API tidlc_status tidlc_session_trace(tidlc_session *session, const char *base,
+                                           int write_level, int debug_level);
+
+/* The net's inputs, outputs, memory and layers, as text or JSON; or its graph, as SVG or DOT. */
 TIDLC_API tidlc_status tidlc_session_describe(tidlc_session *session, int format,
                                               const char **answer);
 

@@ -92,12 +92,17 @@ void handle_keep(handle *h, pool **slot)
     h->scratch = NULL;
 }
 
-tidlc_status handle_answer(handle *h, const char *chars, const char **result)
+const char *handle_hold(handle *h, const char *chars)
 {
     pool *answer = pool_new(h->pool);
     pool_free(h->answer);
     h->answer = answer;
-    *result = pool_printf(answer, "%s", chars);
+    return pool_printf(answer, "%s", chars);
+}
+
+tidlc_status handle_answer(handle *h, const char *chars, const char **result)
+{
+    *result = handle_hold(h, chars);
     return handle_leave(h);
 }
 

@@ -41,7 +41,8 @@ tidlc_status handle_set_callbacks(handle *h, tidlc_log_fn *log, tidlc_progress_f
 /* The call's scratch pool takes the place of `*slot`, which is freed. */
 void handle_keep(handle *h, pool **slot);
 
-/* Gives out a copy of a text, and leaves. */
+/* A copy of a text to give out. The second also leaves. */
+const char *handle_hold(handle *h, const char *chars);
 tidlc_status handle_answer(handle *h, const char *chars, const char **result);
 
 /* Fails with TIDLC_ERROR_CALL and this message, unless the condition holds. */

@@ -21,6 +21,8 @@ typedef struct {
     const tidlc_port *ports;
     dataset *data;
     bool synthetic;
+    bool trial; /* it reads no data */
+    int fitted; /* frames */
 } import_state;
 
 static const src_model *read_model(const tidlc_importer *imp, pool *p, const options *o)
@@ -43,7 +45,7 @@ static const src_model *read_model(const tidlc_importer *imp, pool *p, const opt
 }
 
 /* The source is freed at once: beside it, the graph and the net would not fit a large model. */
-static ir_graph *translate(tidlc_importer *imp, pool *p, const options *o)
+void import_translate(tidlc_importer *imp, pool *p, const options *o, ir_graph **graph)
 {
     ctx_progress(&imp->h.ctx, "reading", 0);
     pool *source = pool_new(p);
@@ -51,12 +53,12 @@ static ir_graph *translate(tidlc_importer *imp, pool *p, const options *o)
     ir_graph *g = ir_graph_new(p);
     g->fold = exec_fold;
     frontend_translate(g, model, o);
+    *graph = g;
     frontend_require_supported(g, model);
     pool_free(source);
     pool_free(imp->parsed_pool);
     imp->parsed_pool = NULL;
     imp->parsed = NULL;
-    return g;
 }
 
 static int frame_limit(const options *o)
@@ -112,6 +114,18 @@ static void open_data(import_state *im)
     }
 }
 
+dataset *import_open_frames(tidlc_importer *imp, pool *p, const options *o, ir_graph *g,
+                            bool *synthetic)
+{
+    import_state im = {imp, p, o, g};
+    if (opt_count(o, OPT_inData) || imp->frame_inputs)
+        open_data(&im);
+    else
+        use_noise(&im, NOISE_FRAMES);
+    *synthetic = im.synthetic;
+    return im.data;
+}
+
 /* A forgotten division by 255 would pass every check, so someone has to say what a pixel is. */
 static void require_pixel_meaning(const import_state *im, const bool *images)
 {
@@ -147,7 +161,7 @@ static tidlc_port port_of(const ir_port *input)
     return port;
 }
 
-static const tidlc_port *input_ports(pool *p, const ir_graph *g)
+const tidlc_port *import_input_ports(pool *p, const ir_graph *g)
 {
     tidlc_port *ports = POOL_NEW(p, tidlc_port, g->input_count);
     for (int i = 0; i < g->input_count; i++)
@@ -198,8 +212,9 @@ static void warn_of_data(const import_state *im)
                 limit, items);
 }
 
-static void verify(const import_state *im, pool *p, int fitted, import_summary *s)
+static void verify(const import_state *im, pool *p, import_summary *s)
 {
+    int fitted = im->fitted;
     int frames = dataset_frames(im->data), first = fitted < frames ? fitted : 0;
     s->basis = im->synthetic     ? MEASURED_SYNTHETIC
                : fitted < frames ? MEASURED_HELD_OUT
@@ -224,51 +239,84 @@ static void verify(const import_state *im, pool *p, int fitted, import_summary *
     }
 }
 
+options *import_options(const tidlc_importer *imp, pool *p)
+{
+    options *o = options_copy(p, imp->options);
+    options_check(o, p);
+    if (imp->config_name && !opt_count(o, OPT_inDataNorm))
+        options_set(o, "inDataNorm", "0"); /* in a config, silence means raw pixels */
+    return o;
+}
+
+/* Without looking at the data. */
+static bool names_images(const options *o)
+{
+    int format = opt_int(o, OPT_inFileFormat, 0, FORMAT_LIST);
+    return opt_count(o, OPT_inData) && !path_has_suffix(opt_text(o, OPT_inData, 0), ".npy") &&
+           (format == FORMAT_LIST || format == FORMAT_IMAGE);
+}
+
+/* Returns whether it calibrated. */
+static bool make_net(import_state *im, pool *p, import_result *r)
+{
+    context *ctx = pool_context(p);
+    compile_options memory = compile_options_from(im->pool, im->o);
+    import_translate(im->imp, p, im->o, &r->graph);
+    ir_graph *g = im->g = r->graph;
+    import_check_post_processing(g, im->o);
+    bool calibrates = quantize_needs_frames(g, im->o);
+    if (calibrates && im->trial)
+        use_noise(im, 1);
+    else if (calibrates)
+        open_data(im);
+    bool *images = POOL_NEW(im->pool, bool, g->input_count);
+    for (int i = 0; calibrates && i < g->input_count; i++)
+        images[i] = im->trial ? names_images(im->o) : dataset_has_images(im->data, i);
+    require_pixel_meaning(im, images);
+
+    ctx_progress(ctx, "optimizing", 0);
+    input_facts *facts = note_inputs(im->pool, g);
+    passes_adapt_ports(g, im->o, images);
+    r->summary.formulas = review_normalization(p, facts, g->input_count, im->o);
+    passes_optimize(g, im->o);
+
+    im->ports = import_input_ports(im->pool, g);
+    frame_source frames = {0, dataset_read, im->data};
+    if (calibrates) {
+        dataset_bind(im->data, im->ports);
+        if (!im->trial)
+            warn_of_data(im);
+        frames.count = r->summary.calibration_frames = dataset_frames(im->data);
+    }
+    quantize_report report = quantize_graph(g, im->o, calibrates ? &frames : NULL);
+    r->summary.notes = report.notes;
+    r->quant_params = report.params;
+    im->fitted = calibrates ? report.fitted : 0;
+
+    ctx_progress(ctx, "compiling", 0);
+    r->summary.bytes = compile_graph(p, g, &memory);
+    r->summary.net = net_open(p, r->summary.bytes);
+    return calibrates;
+}
+
+void import_try(tidlc_importer *imp, pool *p, import_result *r)
+{
+    make_net(&(import_state){imp, p, r->options, .trial = true}, p, r);
+}
+
 void import_run(tidlc_importer *imp)
 {
     context *ctx = &imp->h.ctx;
     pool *p = imp->h.scratch;
-    import_result r = {.options = options_copy(p, imp->options)};
+    import_result r = {.options = import_options(imp, p)};
     import_state im = {.imp = imp, .pool = pool_new(p), .o = r.options};
-    options_check(im.o, im.pool);
-    if (imp->has_config && !opt_count(im.o, OPT_inDataNorm))
-        options_set(r.options, "inDataNorm", "0"); /* in a config, silence means raw pixels */
-    compile_options memory = compile_options_from(im.pool, im.o);
     ctx->workers = workers_new(im.pool, imp->threads);
-
-    ir_graph *g = im.g = r.graph = translate(imp, p, im.o);
-    import_check_post_processing(g, im.o);
-    bool calibrates = quantize_needs_frames(g, im.o);
-    if (calibrates)
-        open_data(&im);
-    bool *images = POOL_NEW(im.pool, bool, g->input_count);
-    for (int i = 0; calibrates && i < g->input_count; i++)
-        images[i] = dataset_has_images(im.data, i);
-    require_pixel_meaning(&im, images);
-
-    ctx_progress(ctx, "optimizing", 0);
-    input_facts *facts = note_inputs(im.pool, g);
-    passes_adapt_ports(g, im.o, images);
-    r.summary.formulas = review_normalization(p, facts, g->input_count, im.o);
-    passes_optimize(g, im.o);
-
-    im.ports = input_ports(im.pool, g);
-    frame_source frames = {0, dataset_read, im.data};
-    if (calibrates) {
-        dataset_bind(im.data, im.ports);
-        warn_of_data(&im);
-        frames.count = r.summary.calibration_frames = dataset_frames(im.data);
-    }
-    quantize_report report = quantize_graph(g, im.o, calibrates ? &frames : NULL);
-    r.summary.notes = report.notes;
-    r.quant_params = report.params;
-
-    ctx_progress(ctx, "compiling", 0);
-    r.summary.bytes = compile_graph(p, g, &memory);
-    r.summary.net = net_open(p, r.summary.bytes);
-    if (!calibrates)
+    bool calibrated = make_net(&im, p, &r);
+    if (!calibrated)
         find_optional_data(&im);
-    verify(&im, p, calibrates ? report.fitted : 0, &r.summary);
+    verify(&im, p, &r.summary);
+    if (calibrated && !im.synthetic)
+        import_explain(p, &r, im.data);
 
     ctx->workers = NULL;
     pool_free(im.pool);

@@ -23,7 +23,7 @@ typedef struct {
 struct tidlc_importer {
     handle h;
     options *options;
-    bool has_config;
+    const char *config_name; /* of the last config that was read, or NULL */
     int threads;
     model_files in_memory; /* no path: the model is a file */
     pool *memory_pool;
@@ -38,6 +38,26 @@ struct tidlc_importer {
 
 /* The import. It uses up the call's scratch pool. */
 void import_run(tidlc_importer *imp);
+
+/* The same steps on one frame of noise, with r->options, and without verification. After a failure
+ * r->graph is set if the model was translated. */
+void import_try(tidlc_importer *imp, pool *p, import_result *r);
+
+/* Some of those steps. The options are a checked copy, and the graph is set before its unsupported
+ * nodes are refused. The frames are those of calibration, or noise if there are none. */
+options *import_options(const tidlc_importer *imp, pool *p);
+void import_translate(tidlc_importer *imp, pool *p, const options *o, ir_graph **graph);
+const tidlc_port *import_input_ports(pool *p, const ir_graph *g);
+dataset *import_open_frames(tidlc_importer *imp, pool *p, const options *o, ir_graph *g,
+                            bool *synthetic);
+
+/* compare.c. The first adds to the summary of a poor result; the others take the importer's. */
+void import_explain(pool *p, import_result *r, dataset *data);
+char *import_report(tidlc_importer *imp, const char *net_path);
+void import_trace(tidlc_importer *imp, const char *net_path);
+
+/* save.c: fails if a path that `key` gives for writing is one of the import's inputs. */
+void import_refuse_input(const options *o, option_key key, const char *path);
 
 /* The data that inData and its keys name. */
 dataset *import_open_data(pool *p, const options *o, int input_count);

@@ -1,6 +1,7 @@
 /* The files that an import writes. */
 #include "api/importer.h"
 #include "base/file.h"
+#include "export/drawing.h"
 #include "export/dump.h"
 #include "export/ports.h"
 
@@ -8,7 +9,17 @@
 
 #define NET_MAGIC "TDLC" /* RT_MAGIC, as it lies in a file */
 
-typedef enum { NET, DESCRIPTOR, DESCRIPTOR_JSON, NET_LOG, LAYER_INFO, FILE_COUNT } file_kind;
+typedef enum {
+    NET,
+    DESCRIPTOR,
+    DESCRIPTOR_JSON,
+    NET_LOG,
+    LAYER_INFO,
+    LISTING,
+    DRAWING,
+    REPORT,
+    FILE_COUNT
+} file_kind;
 
 static const struct {
     option_key key;
@@ -20,6 +31,9 @@ static const struct {
     [DESCRIPTOR_JSON] = {OPT_outputParamsFile, "1.json", "descriptor", DESCRIPTOR_JSON_MAGIC},
     [NET_LOG] = {OPT_outputNetFile, "_netLog.txt", "layer table"},
     [LAYER_INFO] = {OPT_outputNetFile, ".layer_info.txt", "layer list"},
+    [LISTING] = {OPT_outputNetFile, ".txt", "listing"},
+    [DRAWING] = {OPT_outputNetFile, ".svg", "drawing"},
+    [REPORT] = {OPT_reportFile, "", "report"},
 };
 
 /* NULL if it is not written. */
@@ -44,16 +58,20 @@ static bool is_foreign(pool *p, const char *path, const char *magic)
     return f->size && strncmp(start, magic, strlen(magic));
 }
 
-static void check_destination(pool *p, const options *o, file_kind kind, const char *const *paths,
-                              bool force)
+void import_refuse_input(const options *o, option_key key, const char *path)
 {
     static const option_key inputs[] = {OPT_inputNetFile, OPT_inputParamsFile, OPT_inData,
                                         OPT_metaLayersNamesList};
-    const char *path = paths[kind];
     for (int i = 0; i < COUNT_OF(inputs); i++)
         if (opt_names_file(o, inputs[i], path))
-            opt_fail(o, kinds[kind].key, "%s is an input of this import; choose another path",
-                     path);
+            opt_fail(o, key, "%s is an input of this import; choose another path", path);
+}
+
+static void check_destination(pool *p, const options *o, file_kind kind, const char *const *paths,
+                              bool force)
+{
+    const char *path = paths[kind];
+    import_refuse_input(o, kinds[kind].key, path);
     for (file_kind other = 0; other < kind; other++)
         if (paths[other] && !strcmp(path, paths[other]))
             opt_fail(o, kinds[kind].key, "%s is also the path of the %s; choose another", path,
@@ -71,9 +89,14 @@ static span as_span(const char *chars)
     return (span){(const uint8_t *)chars, strlen(chars)};
 }
 
-static span contents(pool *p, const import_summary *s, file_kind kind)
+static span contents(tidlc_importer *imp, const char *net_path, file_kind kind)
 {
+    pool *p = imp->h.scratch;
+    const import_summary *s = &imp->result.summary;
     switch (kind) {
+    case LISTING: return as_span(dump_text(p, s->net, s->bytes.size));
+    case DRAWING: return as_span(drawing_svg(p, listing_of(p, s->net), NULL));
+    case REPORT: return as_span(import_report(imp, net_path));
     case LAYER_INFO: return as_span(dump_layer_info(p, s->net));
     case NET_LOG: return as_span(dump_net_log(p, s->net));
     case DESCRIPTOR_JSON: return as_span(descriptor_json(p, s->net));
@@ -115,11 +138,12 @@ static void save(tidlc_importer *imp, bool force)
     file_batch batch = {.pool = h->scratch};
     for (file_kind kind = 0; kind < FILE_COUNT; kind++)
         if (paths[kind])
-            file_stage(&batch, paths[kind], contents(h->scratch, s, kind), kinds[kind].what);
+            file_stage(&batch, paths[kind], contents(imp, paths[NET], kind), kinds[kind].what);
     if (imp->result.quant_params) {
         paths[FILE_COUNT] = opt_path(imp->result.options, OPT_quantParamsPrototxtFile);
         file_stage(&batch, paths[FILE_COUNT], as_span(imp->result.quant_params), "ranges");
     }
+    import_trace(imp, paths[NET]);
     file_commit(&batch);
 
     s->written_count = 0;

@@ -1,9 +1,11 @@
 #include "api/session.h"
 
+#include "analyze/traces.h"
 #include "analyze/verify.h"
 #include "base/file.h"
 #include "data/image.h"
 #include "data/values.h"
+#include "export/drawing.h"
 #include "export/dump.h"
 
 #include <string.h>
@@ -77,6 +79,7 @@ static void open_bytes(tidlc_session *s, const char *name, span bytes, const cha
     require_isa(h, isa);
     opening o = {h->scratch, isa, {bytes, workers_new(h->scratch, threads)}};
     open_net *n = &o.net;
+    n->isa = isa ? pool_printf(o.pool, "%s", isa) : NULL;
     tidlc_status status = ctx_try(&h->ctx, prepare, &o);
     if (status != TIDLC_OK)
         ctx_fail(
@@ -190,18 +193,7 @@ tidlc_status tidlc_session_set_frame(tidlc_session *session, int input, int item
 dataset *session_open_data(tidlc_session *s, const char *const *paths, int count, int limit)
 {
     const open_net *n = session_net(s);
-    int inputs = n->counts[TIDLC_INPUT];
-    if (count < 0 || (count > 1 && count != inputs))
-        ctx_fail(&s->h.ctx, TIDLC_ERROR_CALL,
-                 "%d files for a net with %d input%s; give one for each", count, inputs,
-                 inputs == 1 ? "" : "s");
-    dataset *d = dataset_new(s->h.scratch, inputs, limit);
-    if (!count)
-        dataset_add_noise(d, 1);
-    for (int i = 0; i < count && inputs; i++) {
-        handle_require(&s->h, paths && paths[i], "a path is NULL");
-        dataset_add_file(d, i, count == 1 ? inputs : 1, paths[i], FORMAT_LIST, NULL);
-    }
+    dataset *d = dataset_of_files(s->h.scratch, n->counts[TIDLC_INPUT], paths, count, limit);
     dataset_bind(d, n->ports[TIDLC_INPUT]);
     return d;
 }
@@ -242,8 +234,32 @@ tidlc_status tidlc_session_describe(tidlc_session *session, int format, const ch
 {
     HANDLE_ENTER(session);
     handle *h = &session->h;
-    bool as_json = handle_wants_json(h, format, answer);
+    bool drawn = format == TIDLC_FORMAT_SVG || format == TIDLC_FORMAT_DOT;
+    bool as_json = handle_wants_json(h, drawn ? TIDLC_FORMAT_TEXT : format, answer);
     const open_net *n = session_net(session);
+    pool *p = h->scratch;
+    if (!drawn)
+        return handle_answer(h, (as_json ? dump_json : dump_text)(p, n->exec->net, n->bytes.size),
+                             answer);
+    const listing *list = listing_of(p, n->exec->net);
     return handle_answer(
-        h, (as_json ? dump_json : dump_text)(h->scratch, n->exec->net, n->bytes.size), answer);
+        h, format == TIDLC_FORMAT_SVG ? drawing_svg(p, list, NULL) : drawing_dot(p, list), answer);
+}
+
+tidlc_status tidlc_session_trace(tidlc_session *session, const char *base, int write_level,
+                                 int debug_level)
+{
+    HANDLE_ENTER(session);
+    handle *h = &session->h;
+    const open_net *n = session_net(session);
+    handle_require(h, (unsigned)write_level <= 3 && (unsigned)debug_level <= 3,
+                   "a trace level is not 0 to 3");
+    handle_require(h, base || !write_level, "the start of the traces' paths is NULL");
+    taps *t = taps_open(h->scratch, n->bytes, n->isa);
+    for (int i = 0; i < n->counts[TIDLC_INPUT]; i++)
+        memcpy(t->inputs[i], n->buffers[TIDLC_INPUT][i], n->ports[TIDLC_INPUT][i].bytes);
+    taps_run(t);
+    traces_log(h->scratch, t, debug_level);
+    traces_write(h->scratch, t, base, write_level);
+    return handle_leave(h);
 }

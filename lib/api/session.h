@@ -11,6 +11,7 @@ typedef struct {
     span bytes;
     workers *workers;
     exec *exec;
+    const char *isa;
     int counts[2];
     tidlc_port *ports[2];
     void **buffers[2];

@@ -85,6 +85,11 @@ OPTION(postProcDataId, KIND_INT, PER_NET, 0, SIZE_LIMIT, "0", "The output to pos
 OPTION(labelOffset, KIND_INT, PER_NET, -1e6, 1e6, "0", "Is added to a label to give its class: 1 if the model has a background class first and the labels lack it")
 OPTION(outData, KIND_PATH, PER_NET, 0, 0, "outputNetFile", "Start of the paths of postProcType's pictures and lists of boxes")
 
+OPTION(reportFile, KIND_PATH, PER_NET, 0, 0, "not written", "An HTML page on the net's error, memory and cost, layer by layer", .alias = "report", .group = "Diagnosis")
+OPTION(writeTraceLevel, KIND_INT, PER_NET, 0, 3, "0", "Writes each layer's output for the first frame: 1 as stored, 2 also as _paded.y, 3 also as floats")
+OPTION(debugTraceLevel, KIND_INT, PER_NET, 0, 3, "0", "Logs each layer as it runs on the first frame: 1 its shape and time, 2 also its values' range")
+OPTION(traceDumpBaseName, KIND_PATH, PER_NET, 0, 0, "the config's name, in the net's folder", "Start of the traces' paths")
+
 /* Accepted with a note: they change no result. */
 #define UNUSED(key, why, ...) OPTION(key, KIND_UNUSED, .meaning = why, __VA_ARGS__)
 #define TOOL(key) UNUSED(key, "tidlc needs no other program", )
@@ -92,8 +97,6 @@ OPTION(outData, KIND_PATH, PER_NET, 0, 0, "outputNetFile", "Start of the paths o
 #define INFERENCE(key) UNUSED(key, "only steers TI's inference application", )
 TOOL(tidlStatsTool) TOOL(perfSimTool) TOOL(graphVizTool) TOOL(modelDumpTool)
 UNUSED(inDataPadInTIDL, "an input buffer never needs a border", )
-UNUSED(debugTraceLevel, "traces are not written", )
-UNUSED(writeTraceLevel, "traces are not written", )
 UNUSED(foldDepthToSpaceInConv2D, "layers are merged wherever that is exact", )
 UNUSED(foldEltWiseInConv2D, "layers are merged wherever that is exact", )
 UNUSED(foldMaxPoolInConv2D, "layers are merged wherever that is exact", )
@@ -112,7 +115,7 @@ BACK_END(reserved) BACK_END(singleCoreLayersNames) BACK_END(softmax16BitScaleUpd
 BACK_END(spatialSplitLayersNames) BACK_END(use16BitForTopK)
 UNUSED(layersGroupId, "chose a TDA2 core for each layer; to import a part, set inDataNamesList and outDataNamesList", )
 UNUSED(conv2dKernelType, "chose TDA2's sparse or dense kernels; kernels are now chosen for you", )
-INFERENCE(traceDumpBaseName) INFERENCE(totNumClasses) INFERENCE(writeBinsAsHeader)
+INFERENCE(totNumClasses) INFERENCE(writeBinsAsHeader)
 
 /* Refused, but for one harmless value if they have one. */
 #define REFUSED(key, harmless, remedy) OPTION(key, KIND_REFUSED, .unset = harmless, .meaning = remedy)

@@ -121,6 +121,23 @@ void dataset_add_noise(dataset *d, int frames)
         d->feeds[i] = (feed){FROM_NOISE, "noise", .items = frames, .column = i};
 }
 
+dataset *dataset_of_files(pool *p, int inputs, const char *const *paths, int count, int limit)
+{
+    if (count < 0 || (count > 1 && count != inputs))
+        ctx_fail(pool_context(p), TIDLC_ERROR_CALL,
+                 "%d files for a net with %d input%s; give one for each", count, inputs,
+                 inputs == 1 ? "" : "s");
+    dataset *d = dataset_new(p, inputs, limit);
+    if (!count)
+        dataset_add_noise(d, 1);
+    for (int i = 0; i < count && inputs; i++) {
+        if (!paths || !paths[i])
+            ctx_fail(pool_context(p), TIDLC_ERROR_CALL, "a path is NULL");
+        dataset_add_file(d, i, count == 1 ? inputs : 1, paths[i], FORMAT_LIST, NULL);
+    }
+    return d;
+}
+
 static bool is_image(const feed *f, const char *path)
 {
     return f->raw_files ? image_has_suffix(path) : !path_has_suffix(path, ".npy");
@@ -133,22 +150,6 @@ bool dataset_has_images(const dataset *d, int input)
 }
 
 /* ---- Arrays ---- */
-
-/* Moves one axis at a time from the front to the back of what is left. */
-static span to_c_order(pool *p, const file *source, const npy_header *h)
-{
-    size_t size = tidlc_type_size(h->type), bytes = (size_t)h->count * size, rest = bytes;
-    uint8_t *in = pool_alloc(p, (size_t)h->count, size), *out = pool_alloc(p, bytes, 1);
-    file_read_at(source, h->offset, in, bytes);
-    for (int axis = h->rank - 1; axis > 0; axis--) {
-        size_t length = (size_t)h->dims[axis];
-        values_transpose(in, out, length, rest / size / length, size);
-        memcpy(in, out, bytes);
-        size *= length;
-    }
-    pool_release(out);
-    return (span){in, bytes};
-}
 
 /* The input's shape may come with any first axis, without one, or behind one more. */
 static item_array open_npy(pool *p, const feed *f, const file *source, int *items)
@@ -171,7 +172,7 @@ static item_array open_npy(pool *p, const feed *f, const file *source, int *item
                     .offset = h.offset, .step = f->elements * tidlc_type_size(h.type),
                     .type = h.type,     .big_endian = h.big_endian};
     if (h.fortran_order) {
-        a.memory = to_c_order(p, source, &h);
+        a.memory = npy_read(p, source, &h);
         a.file = NULL;
         a.offset = 0;
     }

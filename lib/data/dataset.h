@@ -38,6 +38,9 @@ void dataset_add_memory(dataset *d, int input, int type, span bytes);
 /* Seeded noise for all inputs: any value of a quantized port, or pixels, or else -1 to 1. */
 void dataset_add_noise(dataset *d, int frames);
 
+/* A new one, from a file or folder for each input, one list for all, or else noise. */
+dataset *dataset_of_files(pool *p, int inputs, const char *const *paths, int count, int limit);
+
 bool dataset_has_images(const dataset *d, int input);
 
 /* Fails unless the data fits. The ports must stay in place. */

@@ -110,7 +110,7 @@ static int by_name(const void *a, const void *b)
     return strcmp(((const list_row *)a)->paths[0], ((const list_row *)b)->paths[0]);
 }
 
-file_list list_folder(pool *p, const char *path, int limit)
+file_list list_folder_where(pool *p, const char *path, bool (*accepts)(const char *name))
 {
     pool *scratch = pool_new(p);
     DIR *folder = opendir(path);
@@ -120,18 +120,25 @@ file_list list_folder(pool *p, const char *path, int limit)
     pool_defer(scratch, close_folder, folder);
     file_list list = {0};
     for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (entry->d_name[0] == '.' || !is_data_name(entry->d_name))
+        if (entry->d_name[0] == '.' || !accepts(entry->d_name))
             continue;
         const char *name = pool_printf(p, "%s/%s", path, entry->d_name);
         POOL_PUSH(p, list.rows, list.count)->paths = POOL_COPY(p, const char *, &name, 1);
     }
     pool_free(scratch);
+    if (list.count)
+        qsort(list.rows, (size_t)list.count, sizeof *list.rows, by_name);
+    return list;
+}
+
+file_list list_folder(pool *p, const char *path, int limit)
+{
+    file_list list = list_folder_where(p, path, is_data_name);
     if (!list.count)
         ctx_fail(pool_context(p), TIDLC_ERROR_INVALID,
                  "%s: no JPEG, PNG, BMP or .npy file lies directly in this folder; name the folder "
                  "that holds them, or a list",
                  path);
-    qsort(list.rows, (size_t)list.count, sizeof *list.rows, by_name);
     list.count = MIN(list.count, limit);
     return list;
 }

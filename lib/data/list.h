@@ -21,4 +21,7 @@ file_list list_read(pool *p, const char *path, int columns, int limit);
 /* The folder's images and .npy files, by name, as one column. */
 file_list list_folder(pool *p, const char *path, int limit);
 
+/* The same for any files, of which there may be none. */
+file_list list_folder_where(pool *p, const char *path, bool (*accepts)(const char *name));
+
 #endif

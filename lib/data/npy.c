@@ -1,5 +1,7 @@
 #include "data/npy.h"
 
+#include "data/values.h"
+
 #include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -90,4 +92,21 @@ span npy_write_header(pool *p, const int *dims, int rank)
     t.chars[8] = (char)((t.length - 10) & 255);
     t.chars[9] = (char)((t.length - 10) >> 8);
     return (span){(const uint8_t *)t.chars, t.length};
+}
+
+/* From Fortran's order, one axis at a time moves from the front to the back of what is left. */
+span npy_read(pool *p, const file *f, const npy_header *h)
+{
+    size_t size = tidlc_type_size(h->type), bytes = (size_t)h->count * size;
+    uint8_t *values = pool_alloc(p, (size_t)h->count, size);
+    file_read_at(f, h->offset, values, bytes);
+    for (int axis = h->rank - 1; bytes && h->fortran_order && axis > 0; axis--) {
+        size_t length = (size_t)h->dims[axis];
+        uint8_t *moved = pool_alloc(p, bytes, 1);
+        values_transpose(values, moved, length, bytes / size / length, size);
+        pool_release(values);
+        values = moved;
+        size *= length;
+    }
+    return (span){values, bytes};
 }

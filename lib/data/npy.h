@@ -16,6 +16,9 @@ typedef struct {
 bool npy_has_signature(span start);
 npy_header npy_read_header(const file *f);
 
+/* All the elements, in C order and in the byte order of the file. */
+span npy_read(pool *p, const file *f, const npy_header *h);
+
 /* For float32 in the host's order. */
 span npy_write_header(pool *p, const int *dims, int rank);
 

@@ -1,5 +1,6 @@
 #include "export/dump.h"
 
+#include "analyze/listing.h"
 #include "analyze/verify.h"
 #include "export/ports.h"
 
@@ -33,13 +34,7 @@ char *dump_text(pool *p, const tidlc_net *net, size_t size)
 {
     net_description d = net_describe(p, net);
     text t = {.pool = p};
-    text_printf(&t, "%s\n", dump_totals_text(p, &d, size));
-    for (int direction = TIDLC_INPUT; direction <= TIDLC_OUTPUT; direction++) {
-        const tidlc_port *ports = net_ports(p, net, direction);
-        for (int i = 0; i < tidlc_net_port_count(net, direction); i++)
-            text_printf(&t, "%s %s\n", direction == TIDLC_INPUT ? "input " : "output",
-                        port_text(p, &ports[i], direction, NULL));
-    }
+    text_printf(&t, "%s\n%s", dump_totals_text(p, &d, size), ports_text(p, net));
     text_printf(&t, "\n%4s  %-22s %-10s %-22s %3s %3s %3s %11s  %s\n", "id", "type", "reads",
                 "shape", "in", "w", "out", "MACs", "name");
     for (int i = 0; i < d.layer_count; i++) {
@@ -47,7 +42,7 @@ char *dump_text(pool *p, const tidlc_net *net, size_t size)
         text reads = {.pool = p};
         for (int k = 0; k < l->input_count; k++)
             text_printf(&reads, "%s%d", k ? "," : "", l->inputs[k]);
-        const char *type = pool_printf(p, "%s%s%s", l->type, *l->function ? "+" : "", l->function);
+        const char *type = layer_title(p, l);
         text_printf(&t, "%4d  %-22s %-10s %-22s %3d %3s %3d %11lld  %s\n",
                     tidlc_net_port_count(net, TIDLC_INPUT) + i, printable(p, type),
                     reads.chars ? reads.chars : "", ir_shape_text(p, &l->output_shape),
@@ -129,15 +124,6 @@ char *dump_layer_info(pool *p, const tidlc_net *net)
     return t.chars;
 }
 
-/* Four sizes. Images are channels-last inside a net; axes before the last three are multiplied. */
-static ir_shape as_nchw(const int *dims, int rank, bool channels_last)
-{
-    ir_shape s = IR_SHAPE(1, 1, 1, 1);
-    for (int i = 0; i < rank; i++)
-        s.dim[MAX(i + 4 - rank, 0)] *= dims[i];
-    return rank == 4 && channels_last ? IR_SHAPE(dims[0], dims[3], dims[1], dims[2]) : s;
-}
-
 static void log_row(text *t, int id, const net_layer *l, const ir_shape *shapes)
 {
     char *name = printable(t->pool, l->name);
@@ -159,7 +145,8 @@ static void log_row(text *t, int id, const net_layer *l, const ir_shape *shapes)
 
 char *dump_net_log(pool *p, const tidlc_net *net)
 {
-    net_description d = net_describe(p, net);
+    const listing *list = listing_of(p, net);
+    net_description d = list->description;
     const tidlc_port *ports = net_ports(p, net, TIDLC_INPUT);
     int inputs = tidlc_net_port_count(net, TIDLC_INPUT);
     ir_shape *shapes = POOL_NEW(p, ir_shape, inputs + d.layer_count);
@@ -172,13 +159,13 @@ char *dump_net_log(pool *p, const tidlc_net *net)
     text_printf(&t, "Num of Layer Detected : %3d\n%s\n%s\n%s\n", inputs + d.layer_count, rule,
                 heading, rule);
     for (int id = 0; id < inputs; id++) {
-        shapes[id] = as_nchw(ports[id].dims, ports[id].rank, ports[id].layout == TIDLC_LAYOUT_NHWC);
+        shapes[id] = layer_nchw(&list->items[id]);
         log_row(&t, id, &(net_layer){.name = ports[id].name, .type = "Data", .input_count = -1},
                 shapes);
     }
     for (int i = 0; i < d.layer_count; i++) {
         const net_layer *l = &d.layers[i];
-        shapes[inputs + i] = as_nchw(l->output_shape.dim, l->output_shape.rank, !l->planar);
+        shapes[inputs + i] = layer_nchw(l);
         log_row(&t, inputs + i, l, shapes);
     }
     text_printf(&t, "%s\nTotal Giga Macs : %.4f\n", rule, total_macs(&d) / 1e9);

@@ -1,5 +1,7 @@
 #include "export/json.h"
 
+#include "base/escape.h"
+
 #include <cJSON.h>
 #include <math.h>
 #include <stdio.h>
@@ -45,25 +47,13 @@ json json_array(json parent, const char *key)
     return add(parent, key, cJSON_CreateArray());
 }
 
-/* Of the well-formed UTF-8 character here; 0 if there is none. */
-static int character_length(const unsigned char *c)
-{
-    int length = *c < 0x80 ? 1 : *c < 0xc2 ? 0 : *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : *c < 0xf5 ? 4 : 0;
-    int low = *c == 0xe0 ? 0xa0 : *c == 0xf0 ? 0x90 : 0x80;
-    int high = *c == 0xed ? 0x9f : *c == 0xf4 ? 0x8f : 0xbf;
-    for (int i = 1; i < length; i++, low = 0x80, high = 0xbf)
-        if (c[i] < low || c[i] > high)
-            return 0;
-    return length;
-}
-
 /* Names come from files, and JSON must be UTF-8. */
 void json_text(json parent, const char *key, const char *value)
 {
     char *c =
         add(parent, key, value ? cJSON_CreateString(value) : cJSON_CreateNull()).node->valuestring;
     while (c && *c) {
-        int length = character_length((unsigned char *)c);
+        int length = character_length(c);
         if (!length)
             *c = '?';
         c += MAX(length, 1);

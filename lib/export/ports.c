@@ -13,15 +13,6 @@ static const char *const matrix_names[] = {"bt601", "bt709", "bt601-full", "bt70
 /* The numbers come from a file. */
 #define NAME_IN(names, value) ((unsigned)(value) < COUNT_OF(names) ? (names)[value] : "unknown")
 
-char *printable(pool *p, const char *name)
-{
-    char *copy = pool_printf(p, "%s", name ? name : "");
-    for (char *c = copy; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = '?';
-    return copy;
-}
-
 /* NULL unless the camera path can fill this port. */
 static const char *colour_name(const tidlc_port *port, int direction)
 {
@@ -74,6 +65,19 @@ char *port_text(pool *p, const tidlc_port *port, int direction, const char *form
         text_printf(&t, ", %s", formula);
     if (colour)
         add_resize_text(&t, port);
+    return t.chars;
+}
+
+char *ports_text(pool *p, const tidlc_net *net)
+{
+    text t = {.pool = p};
+    text_append(&t, "", 0);
+    for (int direction = TIDLC_INPUT; direction <= TIDLC_OUTPUT; direction++) {
+        const tidlc_port *ports = net_ports(p, net, direction);
+        for (int i = 0; i < tidlc_net_port_count(net, direction); i++)
+            text_printf(&t, "%s %s\n", direction == TIDLC_INPUT ? "input " : "output",
+                        port_text(p, &ports[i], direction, NULL));
+    }
     return t.chars;
 }
 

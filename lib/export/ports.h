@@ -2,17 +2,18 @@
 #ifndef TIDLC_EXPORT_PORTS_H
 #define TIDLC_EXPORT_PORTS_H
 
+#include "base/escape.h"
 #include "export/json.h"
 
 /* How the two forms of the descriptor begin. */
 #define DESCRIPTOR_MAGIC "TDLCIO\1"
 #define DESCRIPTOR_JSON_MAGIC "{\n\t\"tidlc_descriptor\""
 
-/* A name with its control characters replaced, so that it stays within a line. */
-char *printable(pool *p, const char *name);
-
 /* "data" [1, 3, 224, 224] NCHW, u8 BGR, and so on. `formula` may be NULL. */
 char *port_text(pool *p, const tidlc_port *port, int direction, const char *formula);
+
+/* A line for each. */
+char *ports_text(pool *p, const tidlc_net *net);
 
 /* Adds an object to an array. */
 json port_json(json array, const tidlc_port *port, int direction);
