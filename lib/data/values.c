@@ -108,6 +108,28 @@ static bool all_finite(const uint8_t *floats, size_t count)
     return !special;
 }
 
+/* The common case, without branches so that it vectorizes: real values that fit a port of up to
+ * 16 bits. Adding and subtracting 1.5 * 2^23 rounds to even. */
+static bool quantize_quickly(const tidlc_port *port, const uint8_t *floats, size_t count, void *out)
+{
+    const float scale = port->scale, zero = (float)port->zero_point;
+    const float low = (float)limits[port->type][0], high = (float)limits[port->type][1];
+    float steps[CHUNK];
+    int outside = 0;
+    memcpy(steps, floats, count * sizeof *steps);
+    for (size_t i = 0; i < count; i++) {
+        steps[i] = steps[i] / scale + 0x1.8p23f - 0x1.8p23f + zero;
+        outside |= !(steps[i] >= low) | !(steps[i] <= high);
+    }
+    if (!outside && port->type <= TIDLC_S8)
+        for (size_t i = 0; i < count; i++)
+            ((uint8_t *)out)[i] = (uint8_t)(int)steps[i];
+    else if (!outside)
+        for (size_t i = 0; i < count; i++)
+            ((uint16_t *)out)[i] = (uint16_t)(int)steps[i];
+    return !outside;
+}
+
 store_report values_store(const tidlc_port *port, int type, const void *values, size_t count,
                           void *stored)
 {
@@ -122,21 +144,28 @@ store_report values_store(const tidlc_port *port, int type, const void *values, 
     double chunk[CHUNK];
     for (size_t start = 0; start < count; start += CHUNK) {
         size_t n = MIN(count - start, CHUNK);
-        widen(type, (const uint8_t *)values + start * in_size, n, chunk);
+        const uint8_t *in = (const uint8_t *)values + start * in_size;
+        uint8_t *out = (uint8_t *)stored + start * out_size;
+        if (type == TIDLC_F32 && port->type <= TIDLC_S16 && quantize_quickly(port, in, n, out))
+            continue;
+        widen(type, in, n, chunk);
         for (size_t i = 0; i < n; i++) {
-            double v = quantizes ? rint(chunk[i] / port->scale) + port->zero_point : chunk[i];
+            double v = chunk[i];
+            if (quantizes) /* in single precision, like the quick way and like QuantizeLinear */
+                v = rint(type == TIDLC_F32 ? (float)v / port->scale : v / port->scale) +
+                    port->zero_point;
             if (v >= low && v <= high) {
                 chunk[i] = v;
-            } else if (quantizes && isfinite(v)) {
+            } else if (quantizes && isfinite(chunk[i])) {
                 report.clipped += v < low - 1 || v > high + 1;
                 chunk[i] = v < low ? low : high;
             } else {
                 const char *problem =
-                    isfinite(v) ? "does not fit the input's type" : "is not a finite number";
+                    isfinite(chunk[i]) ? "does not fit the input's type" : "is not a finite number";
                 return (store_report){0, problem, start + i, chunk[i]};
             }
         }
-        narrow(port->type, chunk, n, (uint8_t *)stored + start * out_size);
+        narrow(port->type, chunk, n, out);
     }
     return report;
 }

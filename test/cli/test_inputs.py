@@ -316,6 +316,16 @@ def test_floats_are_real_values_and_integers_stored_ones():
     assert_array_equal(seen(x / 4, inQuantFactor=4), x / 4)
 
 
+@pytest.mark.parametrize("element_type", [1, 3])
+@pytest.mark.parametrize("extreme", [0, 3e38])
+def test_floats_round_to_even_and_saturate(element_type, extreme):
+    x = (np.arange(-144, 144, dtype="f") / 8).reshape(1, 3, HEIGHT, WIDTH)
+    x[0, 0, 0, :2] = -extreme, extreme
+    limits = np.iinfo(TYPES[element_type])
+    want = (np.clip(np.round(x.astype("d") * 4) + 3, limits.min, limits.max) - 3) / 4
+    assert_array_equal(seen(x, inQuantFactor=4, inElementType=element_type, inZeroPoint=3), want)
+
+
 @pytest.mark.parametrize("layout", [None, 1])
 @pytest.mark.parametrize("raw_type", TYPES)
 def test_raw_file(raw_type, layout):
