@@ -141,6 +141,7 @@ store_report values_store(const tidlc_port *port, int type, const void *values, 
     }
     const double low = limits[port->type][0], high = limits[port->type][1];
     const bool quantizes = is_float(type) && !is_float(port->type);
+    const bool pixels = !is_float(type) && is_float(port->type) && port->pixel_scale > 0;
     double chunk[CHUNK];
     for (size_t start = 0; start < count; start += CHUNK) {
         size_t n = MIN(count - start, CHUNK);
@@ -150,7 +151,7 @@ store_report values_store(const tidlc_port *port, int type, const void *values, 
             continue;
         widen(type, in, n, chunk);
         for (size_t i = 0; i < n; i++) {
-            double v = chunk[i];
+            double v = pixels ? chunk[i] * port->pixel_scale : chunk[i];
             if (quantizes) /* in single precision, like the quick way and like QuantizeLinear */
                 v = rint(type == TIDLC_F32 ? (float)v / port->scale : v / port->scale) +
                     port->zero_point;

@@ -16,7 +16,8 @@ typedef struct {
     double value;
 } store_report;
 
-/* Floats are real values, and integers are stored values. `values` needs no alignment. */
+/* Floats are real values, and integers are stored values; a float port takes them as pixels, if it
+ * has a pixel_scale. `values` needs no alignment. */
 store_report values_store(const tidlc_port *port, int type, const void *values, size_t count,
                           void *stored);
 

@@ -310,10 +310,11 @@ def test_npy_shapes():
     says(refusal(convolutions(), inData="x.npy"), "x.npy", "[2, 8, 12, 3]", "[1, 3, 8, 12]")
 
 
-def test_floats_are_real_values_and_integers_stored_ones():
+@pytest.mark.parametrize("element_type", [0, 6])
+def test_floats_are_real_values_and_integers_stored_ones(element_type):
     x = photos(1)
-    assert_array_equal(seen(x, inQuantFactor=4), x / 4)
-    assert_array_equal(seen(x / 4, inQuantFactor=4), x / 4)
+    assert_array_equal(seen(x, inQuantFactor=4, inElementType=element_type), x / 4)
+    assert_array_equal(seen(x / 4, inQuantFactor=4, inElementType=element_type), x / 4)
 
 
 @pytest.mark.parametrize("element_type", [1, 3])
