@@ -26,13 +26,13 @@ double grid_steps(const quantizer *q, const ir_tensor *t)
     return high - low;
 }
 
-static void cover(const settings *s, int type, range r, float *scale, int *zero)
+static void cover(const settings *s, bool symmetric, int type, range r, float *scale, int *zero)
 {
     double least, most;
     ir_type_range(type, &least, &most);
     if (r.high - r.low < SMALLEST_RANGE)
         r = (range){0, 1};
-    if (!s->symmetric && tidlc_type_size(type) == 1) {
+    if (!s->symmetric && !symmetric && tidlc_type_size(type) == 1) {
         *scale = (float)(((double)r.high - r.low) / (most - least));
         *zero = (int)(least + rint(-r.low / *scale));
         return;
@@ -51,7 +51,8 @@ ir_quant grid_for(const quantizer *q, const ir_tensor *t)
     int *zero = POOL_NEW(q->g->pool, int, count);
     bool alike = true;
     for (int c = 0; c < count; c++) {
-        cover(&q->settings, type, q->ranges[channel_set(q->grids, t, c)], &scale[c], &zero[c]);
+        cover(&q->settings, q->symmetric && q->symmetric[group_of(q, t)], type,
+              q->ranges[channel_set(q->grids, t, c)], &scale[c], &zero[c]);
         alike &= scale[c] == scale[0] && zero[c] == zero[0];
     }
     return (ir_quant){type, alike ? 1 : count, MAX(t->shape.rank - 1, 0), scale, zero, false};
@@ -108,7 +109,7 @@ static void store_constant_operands(quantizer *q, const ir_node *n)
             r = range_union(r, (range){x->reals[k], x->reals[k]});
         float scale;
         int zero;
-        cover(&q->settings, TIDLC_U8, r, &scale, &zero);
+        cover(&q->settings, q->settings.pairs, TIDLC_U8, r, &scale, &zero);
         x->quant = ir_uniform_quant(q->g, TIDLC_U8, scale, zero);
     }
 }

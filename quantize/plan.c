@@ -138,7 +138,9 @@ static ir_quant *assign_roles(quantizer *q)
     FOR_EACH_RESULT(q->g, t) {
         tensor_plan *plan = &q->plans[t->id];
         /* TIDL's styles round the last product too. */
-        bool rounded = !plan->tail || (q->settings.style != STYLE_BEST && is_product(t->producer));
+        bool rounded = !plan->tail ||
+                       (q->settings.style != STYLE_BEST && is_product(t->producer)) ||
+                       pairs_round_tail(q, t->producer);
         if (is_port_to_scale(t) || (!plan->role && rounded && plan_completes(q) && !stays_real(t)))
             plan->role = STORE_CHOSEN;
     }
@@ -229,6 +231,10 @@ static channel_sets *join_grids(const quantizer *q, bool split)
 void plan_storage(quantizer *q)
 {
     assign_roles(q);
+    if (q->settings.pairs && plan_completes(q) && !q->prequantized) {
+        pairs_open_ports(q);
+        assign_roles(q);
+    }
     add_roundings(q);
     const ir_quant *given = assign_roles(q);
     FOR_EACH_RESULT(q->g, t) {
@@ -244,6 +250,7 @@ void plan_storage(quantizer *q)
         q->settings.per_channel || q->settings.equalizes ? join_grids(q, true) : q->groups;
     q->grids = q->settings.per_channel ? q->channels : q->groups;
     q->ranges = POOL_NEW(q->pool, range, q->grids->count);
+    q->symmetric = q->settings.pairs ? pairs_find_symmetric(q) : NULL;
     q->wide = POOL_NEW(q->pool, bool, q->groups->count);
     q->wide_weights = POOL_NEW(q->pool, bool, q->g->node_count);
 }

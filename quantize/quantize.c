@@ -132,6 +132,7 @@ quantize_report quantize_graph(ir_graph *g, const options *o, const frame_source
         double update = opt_real(o, OPT_quantRangeUpdateFactor, 0, -1);
         g->range_update = (float)(update < 0 ? USUAL_RANGE_UPDATE : update);
     }
+    g->style = s->floating ? 0 : MAX(s->style, 0);
     report.fitted = q.fitted;
     report.notes = q.notes.chars;
     pool_free(q.pool);

@@ -48,6 +48,7 @@ typedef struct {
     channel_sets *grids;    /* what shares a scale and a zero point: one of those two */
     range *ranges;          /* by set of `grids` */
     bool *wide;             /* by group: 16 bits */
+    bool *symmetric;        /* by group: its layers take no zero point; or NULL */
     bool *wide_weights;     /* by node id */
 
     struct extremes *extremes; /* where a search takes its ranges from */
@@ -107,6 +108,16 @@ void name_rounding(ir_graph *g, ir_node *rounding, const ir_tensor *x);
 
 /* Moves inputs that hold normalized pixels to where a grid holds them without loss. */
 void pixels_align(quantizer *q);
+
+/* tidl_pairs.c */
+
+/* Whether the result of a node after the last product is rounded too. */
+bool pairs_round_tail(const quantizer *q, const ir_node *n);
+
+/* Puts conversions at float ports, so that the layers beside them can have grids. */
+void pairs_open_ports(quantizer *q);
+
+bool *pairs_find_symmetric(const quantizer *q);
 
 /* bounds.c */
 

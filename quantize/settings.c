@@ -56,6 +56,7 @@ settings settings_read(const options *o)
     s.equalizes = s.search && s.style != STYLE_BEST && !s.stated;
     read_bits(&s, o);
     read_mix(&s, o);
+    s.pairs = !s.floating && (s.p2_activations || s.style == STYLE_ASYMMETRIC);
     return s;
 }
 

@@ -39,6 +39,7 @@ typedef struct {
     bool symmetric; /* activations, and then one weight scale serves a whole layer */
     bool p2_activations, p2_weights;
     bool per_channel; /* activations */
+    bool pairs;       /* TI's QDQ form decides where to round, and where zero points may be */
     bool equalizes;
     bool stated;             /* the result must be one that ranges and biases can state */
     const char *params_path; /* quantParamsPrototxtFile, or NULL */

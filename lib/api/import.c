@@ -239,12 +239,32 @@ static void verify(const import_state *im, pool *p, import_summary *s)
     }
 }
 
+/* Left to itself, the quantizer gives each channel a scale, which none of TI's devices can run. */
+static void suit_device(pool *p, options *o)
+{
+    context *ctx = pool_context(p);
+    const device *chip = opt_count(o, OPT_perfSimConfig) ? device_from_options(p, o) : NULL;
+    int style = opt_int(o, OPT_quantizationStyle, 0, -1);
+    if (!chip || opt_int(o, OPT_numParamBits, 0, 8) == 32)
+        return;
+    if (style < 0) {
+        options_set(o, "quantizationStyle", chip->symmetric ? "2" : "6");
+        ctx_log(ctx, LOG_NOTE, "quantizationStyle is %d, the most accurate that %s runs",
+                opt_int(o, OPT_quantizationStyle, 0, 0), chip->name);
+    } else if (style >= 5 && chip->symmetric) {
+        ctx_log(ctx, LOG_WARNING,
+                "%s runs no zero points, which quantizationStyle = %d has; use 2 or 3", chip->name,
+                style);
+    }
+}
+
 options *import_options(const tidlc_importer *imp, pool *p)
 {
     options *o = options_copy(p, imp->options);
     options_check(o, p);
     if (imp->config_name && !opt_count(o, OPT_inDataNorm))
         options_set(o, "inDataNorm", "0"); /* in a config, silence means raw pixels */
+    suit_device(p, o);
     return o;
 }
 

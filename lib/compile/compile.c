@@ -190,6 +190,7 @@ static span compile(pool *p, const ir_graph *g, const boundary *b, const compile
                   writer_start(scratch),
                   .views = POOL_NEW(scratch, view *, g->tensor_count),
                   .homes = POOL_NEW(scratch, view *, g->tensor_count),
+                  .weights = POOL_NEW(scratch, weight_place, g->node_count),
                   .exact = o->exact};
     view *ports = place_ports(&c, b);
     int count;

@@ -1,74 +1,11 @@
-/* Writes and reads the notes: little-endian words and zero-terminated names. One function goes both
- * ways, so the two cannot disagree. */
+/* Writes and reads the notes. */
 #include "compile/describe.h"
 
+#include "compile/archive.h"
 #include "compile/lower.h"
+#include "compile/stream.h"
 #include "ir/ops.h"
 #include "runtime/kernel.h"
-
-#include <string.h>
-
-typedef struct {
-    text out; /* its pool also holds what is read */
-    span in;  /* no data: writing */
-} stream;
-
-static void require(const stream *s, bool holds)
-{
-    if (!holds)
-        ctx_fail(pool_context(s->out.pool), TIDLC_ERROR_INVALID,
-                 "the net's layer descriptions are damaged; import it again");
-}
-
-static void pass_word(stream *s, void *word)
-{
-    uint32_t value = 0;
-    if (!s->in.data) {
-        memcpy(&value, word, 4);
-        text_append(&s->out,
-                    (uint8_t[]){(uint8_t)value, (uint8_t)(value >> 8), (uint8_t)(value >> 16),
-                                (uint8_t)(value >> 24)},
-                    4);
-        return;
-    }
-    require(s, s->in.size >= 4);
-    for (int i = 0; i < 4; i++, s->in.size--)
-        value |= (uint32_t)*s->in.data++ << 8 * i;
-    memcpy(word, &value, 4);
-}
-
-static void pass_name(stream *s, const char **name)
-{
-    if (!s->in.data) {
-        text_append(&s->out, *name, strlen(*name) + 1);
-        return;
-    }
-    size_t length = strnlen(*name = (const char *)s->in.data, s->in.size) + 1;
-    require(s, length <= s->in.size);
-    s->in = (span){s->in.data + length, s->in.size - length};
-}
-
-/* An array's length, then room for it: the array itself when writing. */
-static void *pass_array(stream *s, const void *array, int *count, size_t size, size_t least_bytes)
-{
-    pass_word(s, count);
-    require(s, !s->in.data || (size_t)*count <= s->in.size / least_bytes);
-    return s->in.data ? pool_alloc(s->out.pool, (size_t)*count, size) : (void *)(uintptr_t)array;
-}
-
-/* Records that consist of words. */
-static const void *pass_records(stream *s, const void *array, int *count, size_t size)
-{
-    uint32_t *words = pass_array(s, array, count, size, size);
-    for (size_t i = 0; i < (size_t)*count * size / 4; i++)
-        pass_word(s, &words[i]);
-    return words;
-}
-
-static const void *pass_words(stream *s, const void *array, int *count)
-{
-    return pass_records(s, array, count, 4);
-}
 
 static void pass_layer(stream *s, net_layer *l)
 {
@@ -90,7 +27,7 @@ static void pass_layer(stream *s, net_layer *l)
     for (int i = 0; i < 2; i++) {
         ir_shape *shape = i ? &l->output_shape : &l->input_shape;
         pass_word(s, &shape->rank);
-        require(s, shape->rank >= 0 && shape->rank <= IR_MAX_RANK);
+        stream_require(s, shape->rank >= 0 && shape->rank <= IR_MAX_RANK);
         for (int k = 0; k < shape->rank; k++)
             pass_word(s, &shape->dim[k]);
     }
@@ -101,7 +38,7 @@ static void pass_layer(stream *s, net_layer *l)
     l->inputs = pass_words(s, l->inputs, &l->input_count);
     l->output_scales = pass_words(s, l->output_scales, &l->scale_count);
     l->output_zeros = pass_words(s, l->output_zeros, &zero_count);
-    require(s, zero_count == l->scale_count);
+    stream_require(s, zero_count == l->scale_count);
 }
 
 static void pass_description(stream *s, net_description *d)
@@ -111,6 +48,7 @@ static void pass_description(stream *s, net_description *d)
         pass_layer(s, &d->layers[i]);
     d->writes = pass_records(s, d->writes, &d->write_count, sizeof *d->writes);
     d->buffers = pass_records(s, d->buffers, &d->buffer_count, sizeof *d->buffers);
+    pass_bytes(s, &d->archive);
     device *chip = &d->device;
     pass_name(s, &chip->name);
     int *words[] = {&chip->kilobytes[TIDLC_LEVEL_MSMC],
@@ -119,7 +57,8 @@ static void pass_description(stream *s, net_description *d)
                     &chip->clock_mhz,
                     &chip->ddr_mhz,
                     &chip->ddr_ports,
-                    &chip->keeps_weights};
+                    &chip->keeps_weights,
+                    &chip->symmetric};
     for (int i = 0; i < COUNT_OF(words); i++)
         pass_word(s, words[i]);
 }
@@ -231,6 +170,7 @@ void write_notes(compiler *c, const ir_node *const *nodes, const int *constant_b
         }
     }
     d.device = c->options->device ? *c->options->device : (device){""};
+    d.archive = archive_write(c, nodes, count);
     stream s = {.out.pool = c->pool};
     pass_description(&s, &d);
     c->writer.header->notes = writer_copy(&c->writer, s.out.chars, s.out.length, 1);

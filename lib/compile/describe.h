@@ -60,6 +60,7 @@ typedef struct {
     const net_write *writes;
     const net_buffer *buffers;
     int write_count, buffer_count;
+    span archive; /* see archive.h */
 } net_description;
 
 /* A net that has just been compiled. */

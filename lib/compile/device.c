@@ -17,7 +17,9 @@ static const struct {
     int number;
     device device;
 } devices[] = {
-    {{"AM68PA", "J721E"}, 0, {"TDA4VM", {0, 7968, 448}, 64, 1000, 4266, 1, true}},
+    {{"AM68PA", "J721E"},
+     0,
+     {"TDA4VM", {0, 7968, 448}, 64, 1000, 4266, 1, true, .symmetric = true}},
     {{NULL}, 4, {"AM62A", {0, 1024, 224}, 32, 1000, 3200, 1, true}},
     {{"J722S"}, 4, {"AM67A", {0, 2048, 224}, 32, 1000, 3200, 1, true}},
     {{"J721S2"}, 1, {"AM68A", {0, 3872, 448}, 64, 1000, 4266, 2, true}},
@@ -87,7 +89,8 @@ static device read_device(pool *p, const char *path)
                     d.clock_mhz,
                     values[DDR_MHZ] ? values[DDR_MHZ] : d.ddr_mhz,
                     d.ddr_ports,
-                    values[KEEPS_WEIGHTS]};
+                    values[KEEPS_WEIGHTS],
+                    d.symmetric};
 }
 
 const device *device_from_options(pool *p, const options *o)

@@ -11,6 +11,7 @@ typedef struct device {
     int clock_mhz;
     int ddr_mhz, ddr_ports; /* each port moves 4 bytes at a time */
     int keeps_weights;      /* on the chip, from run to run */
+    int symmetric;          /* it has no zero points */
 } device;
 
 /* The device that perfSimConfig, msmcSize and ddrLayers ask for; NULL for none. */

@@ -29,6 +29,12 @@ typedef struct {
     int node;           /* its place among those compiled; their count for a copy to a port */
 } layer;
 
+/* Where a convolution's weights lie: in RT_CONV's blocks, or with no run_taps as [tap][channel]. */
+typedef struct {
+    rt_ref weights;
+    rt_s32 arithmetic, run_taps;
+} weight_place;
+
 typedef struct {
     const ir_graph *g;
     const compile_options *options;
@@ -36,6 +42,7 @@ typedef struct {
     writer writer;
     const ir_node *node;   /* being lowered */
     view **views, **homes; /* by tensor id: where it is, and where a later node would like it */
+    weight_place *weights; /* by node id */
     layer *layers;
     int layer_count;
     buffer **buffers;

@@ -185,6 +185,7 @@ static layer *emit_dense(compiler *c, const ir_node *n, const view *views, int i
     void *blocks =
         writer_add(&c->writer, z.bytes / (size_t)z.weight_size, (size_t)z.weight_size, &p->weights);
     pack_weights(n, p, &z, s, blocks);
+    c->weights[n->id] = (weight_place){p->weights, p->arithmetic, p->run_taps};
     if (p->arithmetic == RT_Q16)
         p->block_steps = count_block_steps(blocks, &z, view_size(views));
     if (has_padding(&n->conv.window)) {
@@ -212,6 +213,7 @@ static layer *emit_depthwise(compiler *c, const ir_node *n, const view *views, i
         int8_t *weights = writer_add(&c->writer, channels * taps, 1, &p->weights);
         for (size_t i = 0; i < channels * taps; i++)
             weights[i % taps * channels + i / taps] = (int8_t)n->fixed->weights[i];
+        c->weights[n->id] = (weight_place){p->weights, RT_Q8};
         write_pad(c, views, NULL, &p->pad);
         uint64_t real = write_epilogue(c, s, views, p);
         return emit(c, RT_DEPTHWISE, views, inputs, 1, real, p, sizeof *p);
@@ -222,6 +224,7 @@ static layer *emit_depthwise(compiler *c, const ir_node *n, const view *views, i
                          .finish = make_finish(c, &n->epilogue, s->channels)};
     params.bias = writer_copy(&c->writer, f ? f->bias : n->in[2]->reals, channels, 4);
     float *weights = writer_add(&c->writer, channels * taps, 4, &params.weights);
+    c->weights[n->id] = (weight_place){params.weights, RT_F32};
     for (size_t i = 0, o = 0; i < channels * taps; o = ++i / taps)
         weights[i % taps * channels + o] =
             f ? (float)((f->weights[i] - (f->zero ? f->zero[o] : 0)) * (double)f->unit[o] /

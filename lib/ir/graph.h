@@ -235,6 +235,7 @@ struct ir_graph {
     ir_tensor **tensors;          /* by id */
     /* Above 0, unpinned per-tensor grids follow each frame's range by this factor at run time. */
     float range_update;
+    int style;   /* the quantizationStyle that a fixed-point graph was asked to have; else 0 */
     int batches; /* above 1, the net runs the graph on that many items, joined along axis 0 */
     /* New nodes go before `cursor` (NULL: at the end), and take the names and type of `origin`. */
     ir_node *cursor;

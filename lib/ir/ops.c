@@ -349,6 +349,23 @@ int64_t ir_macs(const ir_node *n)
     return (int64_t)ir_elements_between(image, 0, image->rank - 1) * (int64_t)ir_elements(SHAPE(1));
 }
 
+bool ir_takes_zero_point(const ir_node *n, const ir_tensor *t)
+{
+    switch (n->op) {
+    case OP_CONV: return !n->conv.pad_value || t != n->in[0]; /* such padding is a layer there */
+    case OP_CONCAT:
+    case OP_NORMALIZE:
+    case OP_RESHAPE:
+    case OP_DETECTION: return true;
+    case OP_TRANSPOSE: return SHAPE(0)->rank <= 5; /* a longer one may be a DepthToSpace */
+    case OP_MATMUL: return ir_is_constant(n->in[1]);
+    case OP_BINARY: return n->binary == BINARY_ADD;
+    case OP_SOFTMAX: return !n->softmax.log;
+    case OP_UNARY: return !ir_has_epilogue(n);
+    default: return false;
+    }
+}
+
 int ir_pad_source(ir_pad_mode mode, int index, int size)
 {
     if (index >= 0 && index < size)

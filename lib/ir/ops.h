@@ -34,6 +34,9 @@ void ir_infer(ir_graph *g, ir_node *n);
 /* Multiply-accumulates of a convolution or matrix product; 0 for other nodes. */
 int64_t ir_macs(const ir_node *n);
 
+/* Whether TI's accelerator lets this input or output of the node have a zero point. */
+bool ir_takes_zero_point(const ir_node *n, const ir_tensor *t);
+
 /* The input index that each output index of a padded axis reads, or -1 for the fill. */
 int ir_pad_source(ir_pad_mode mode, int index, int size);
 

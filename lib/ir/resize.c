@@ -75,7 +75,7 @@ static void blend(const axis_map *m, double position, double narrowing, int taps
         weight[t] = sum ? (float)(weight[t] / sum) : (float)!t;
 }
 
-static ir_resize_axis tabulate(ir_graph *g, const axis_map *m)
+static ir_resize_axis tabulate(pool *p, const axis_map *m)
 {
     const ir_resize_spec *spec = m->spec;
     double narrowing = spec->antialias ? MIN(m->scale, 1) : 1;
@@ -83,11 +83,11 @@ static ir_resize_axis tabulate(ir_graph *g, const axis_map *m)
     double width = spec->filter == RESIZE_NEAREST ? 1 : 2 * ceil(reach / narrowing);
     if (m->in < 1 || m->out < 1 || !(m->scale > 0) || !(width * m->out <= MAX_TABLE) ||
         !isfinite(m->scale + m->from + m->to))
-        ctx_fail(g->ctx, TIDLC_ERROR_INVALID, "%d pixels cannot be resized to %d at a scale of %g",
-                 m->in, m->out, m->scale);
+        ctx_fail(pool_context(p), TIDLC_ERROR_INVALID,
+                 "%d pixels cannot be resized to %d at a scale of %g", m->in, m->out, m->scale);
     int taps = (int)width;
-    int *index = POOL_NEW(g->pool, int, m->out *taps);
-    float *weight = taps > 1 ? POOL_NEW(g->pool, float, m->out *taps) : NULL;
+    int *index = POOL_NEW(p, int, m->out *taps);
+    float *weight = taps > 1 ? POOL_NEW(p, float, m->out *taps) : NULL;
     for (int i = 0; i < m->out; i++) {
         float position = source_position(m, i);
         size_t row = (size_t)i * (size_t)taps;
@@ -155,7 +155,7 @@ ir_tensor *ir_resize(ir_graph *g, ir_tensor *x, const ir_resize_spec *spec)
             continue;
         axis_map m = {spec, in, out, spec->scale[k], spec->from[k], spec->to[k], !spec->scale[k]};
         m.scale = m.whole ? (float)out / (float)in : m.scale;
-        ir_resize_axis table = tabulate(g, &m);
+        ir_resize_axis table = tabulate(g->pool, &m);
         if (changes(&table, in))
             tables[k] = table;
     }
@@ -167,4 +167,49 @@ ir_tensor *ir_resize(ir_graph *g, ir_tensor *x, const ir_resize_spec *spec)
         }
     }
     return x;
+}
+
+/* The weight that output i gives to an input pixel. */
+static float weight_of(const ir_resize_axis *a, int i, int pixel)
+{
+    float sum = 0;
+    for (int t = i * a->taps; t < (i + 1) * a->taps; t++)
+        sum += a->index[t] != pixel ? 0 : a->weight ? a->weight[t] : 1;
+    return sum;
+}
+
+static bool is_table_of(pool *p, const ir_resize_spec *spec, const ir_resize_axis *a, int in)
+{
+    axis_map m = {spec, in, a->size, (float)a->size / (float)in, .whole = true};
+    ir_resize_axis own = tabulate(p, &m);
+    for (int side = 0; side < 2; side++) {
+        const ir_resize_axis *taps = side ? a : &own;
+        for (int t = 0; t < a->size * taps->taps; t++) {
+            int i = t / taps->taps, pixel = taps->index[t];
+            if (!(fabsf(weight_of(a, i, pixel) - weight_of(&own, i, pixel)) < 1e-4F))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool ir_resize_recognize(const ir_node *n, pool *p, ir_resize_spec *spec)
+{
+    static const ir_resize_transform transforms[] = {RESIZE_ASYMMETRIC, RESIZE_HALF_PIXEL,
+                                                     RESIZE_ALIGN_CORNERS};
+    static const ir_resize_spec kinds[] = {{RESIZE_NEAREST, .rounding = RESIZE_FLOOR},
+                                           {RESIZE_NEAREST, .rounding = RESIZE_HALF_UP},
+                                           {RESIZE_NEAREST, .rounding = RESIZE_HALF_DOWN},
+                                           {RESIZE_NEAREST, .rounding = RESIZE_CEIL},
+                                           {RESIZE_LINEAR},
+                                           {RESIZE_CUBIC, .cubic_a = -0.75F}};
+    const int *in = &n->in[0]->shape.dim[1];
+    for (int i = 0; i < COUNT_OF(kinds) * COUNT_OF(transforms); i++) {
+        *spec = kinds[i / COUNT_OF(transforms)];
+        spec->transform = transforms[i % COUNT_OF(transforms)];
+        if (is_table_of(p, spec, &n->resize.axis[0], in[0]) &&
+            is_table_of(p, spec, &n->resize.axis[1], in[1]))
+            return true;
+    }
+    return false;
 }

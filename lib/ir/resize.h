@@ -40,4 +40,7 @@ typedef struct {
  */
 ir_tensor *ir_resize(ir_graph *g, ir_tensor *x, const ir_resize_spec *spec);
 
+/* Finds a filter, transform and rounding that give an OP_RESIZE's tables from its sizes alone. */
+bool ir_resize_recognize(const ir_node *n, pool *p, ir_resize_spec *spec);
+
 #endif

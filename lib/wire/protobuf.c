@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <pb_common.h>
 #include <pb_decode.h>
+#include <pb_encode.h>
+#include <string.h>
 
 /* What a pb_callback_t points at. The absent fields of a message share one with a count of 0. */
 typedef struct {
@@ -159,4 +161,51 @@ const float *proto_floats(pb_callback_t field)
 {
     const values *v = values_of(field);
     return POOL_COPY(v->pool, float, v->fixed.data, v->count);
+}
+
+static bool encode(pb_ostream_t *stream, const pb_field_t *field, void *const *arg)
+{
+    const values *v = *arg;
+    bool written = true;
+    for (int i = 0; written && i < v->count; i++)
+        written = pb_encode_tag_for_field(stream, field) &&
+                  (v->ints ? pb_encode_varint(stream, (uint64_t)v->ints[i])
+                           : pb_encode_string(stream, v->spans[i].data, v->spans[i].size));
+    return written;
+}
+
+static values *values_to_write(pool *p, pb_callback_t *field)
+{
+    if (!field->arg)
+        *field = (pb_callback_t){{.encode = encode}, POOL_NEW(p, values, 1)};
+    return field->arg;
+}
+
+void proto_add_int(pool *p, pb_callback_t *field, int64_t value)
+{
+    values *v = values_to_write(p, field);
+    *POOL_PUSH(p, v->ints, v->count) = value;
+}
+
+void proto_add_bytes(pool *p, pb_callback_t *field, span value)
+{
+    values *v = values_to_write(p, field);
+    *POOL_PUSH(p, v->spans, v->count) = value;
+}
+
+void proto_add_text(pool *p, pb_callback_t *field, const char *value)
+{
+    proto_add_bytes(p, field, (span){(const uint8_t *)value, strlen(value)});
+}
+
+span proto_write(pool *p, const pb_msgdesc_t *fields, const void *message)
+{
+    size_t size;
+    if (!pb_get_encoded_size(&size, fields, message) || size > INT_MAX)
+        ctx_fail(pool_context(p), TIDLC_ERROR_UNSUPPORTED,
+                 "the file would pass protobuf's limit of 2 GB; cut the model in parts");
+    uint8_t *bytes = pool_alloc(p, size, 1);
+    pb_ostream_t stream = pb_ostream_from_buffer(bytes, size);
+    pb_encode(&stream, fields, message);
+    return (span){bytes, size};
 }

@@ -1,4 +1,4 @@
-/* Reads protobuf messages through nanopb, one level at a time.
+/* Reads and writes protobuf messages through nanopb, one level at a time.
  *
  * Scalars and optional messages arrive in nanopb's struct. Every other field (strings, bytes,
  * anything repeated) is a pb_callback_t there, whose values these functions hand out:
@@ -41,5 +41,12 @@ const int64_t *proto_ints(pb_callback_t field);
  * values were packed. */
 span proto_fixed(pb_callback_t field);
 const float *proto_floats(pb_callback_t field); /* an aligned copy of a float field */
+
+/* Writing starts from a zeroed struct. These append a value to a field of it, without copying the
+ * bytes; a child message is added as what proto_write made of it. */
+void proto_add_int(pool *p, pb_callback_t *field, int64_t value);
+void proto_add_bytes(pool *p, pb_callback_t *field, span value);
+void proto_add_text(pool *p, pb_callback_t *field, const char *value);
+span proto_write(pool *p, const pb_msgdesc_t *fields, const void *message);
 
 #endif

@@ -4,11 +4,9 @@ import os
 
 import numpy as np
 import pytest
-from onnx_graphs import OPERATORS, SMOOTH, agreement, compute, random_model, reference
+from onnx_graphs import LAYERS, MOVES, OPERATORS, SMOOTH, agreement, compute, random_model, reference
 
 SEEDS = int(os.environ.get("TIDLC_SEEDS", "1"))
-LAYERS = "conv conv conv_transpose pool global_pool activation arithmetic batch_norm".split()
-MOVES = "transpose reshape shuffle blocks slice split_and_join pad resize".split()
 
 
 @pytest.mark.parametrize("operator", OPERATORS)

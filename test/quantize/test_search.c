@@ -1,6 +1,8 @@
 /* The default search: its accuracy, and the models and data that tend to break a quantizer. */
 #include "test/quantize/fixture.h"
 
+#include <string.h>
+
 #define PURE "numParamBits 8"
 
 static const char *const modes[] = {PURE,
@@ -169,7 +171,10 @@ static void decoding_is_not_rounded(void **state)
     for (int i = 0; i < COUNT_OF(modes); i++) {
         const ir_node *join = QUANTIZED(.keys = modes[i], .build = detector_net)->g->last;
         assert_int_equal(join->in[0]->quant.type, TIDLC_F32);
-        assert_int_equal(join->in[1]->quant.type, TIDLC_F32);
+        /* TI's form has a pair after the sigmoid, but no scale is shared with the boxes. */
+        bool has_pair = strstr(modes[i], "quantizationStyle");
+        assert_int_equal(join->in[1]->quant.type, has_pair ? TIDLC_U8 : TIDLC_F32);
+        assert_int_equal(join->out[0]->quant.type, TIDLC_F32);
     }
 }
 
