@@ -160,6 +160,13 @@ static int check_lookup(const rt_job *job)
     return job->in->size == 1 && job->out->size == 1 && HOLDS(p->table, 256, 1);
 }
 
+static int check_softmax8(const rt_job *job)
+{
+    PARAMS(rt_softmax8);
+    return job->in->size == 1 && job->out->size <= 2 && HOLDS(p->powers, 256, 4) &&
+           WITHIN(p->shift, 0, 31) && WITHIN(p->zero, -0x8000, 0xffff);
+}
+
 static int check_remap(const rt_job *job)
 {
     PARAMS(rt_remap);
@@ -290,7 +297,8 @@ static const struct {
                          {1, 1, 2, PACKED | FLOATS, sizeof(rt_top_k), check_top_k},
                          {2, 2, 1, PACKED | FLOATS, sizeof(rt_sample), check_sample},
                          {2, 2, 1, PACKED | FLOATS, sizeof(rt_nms), check_nms},
-                         {1, 255, 0, 0, 4, rt_check_detection}};
+                         {1, 255, 0, 0, 4, rt_check_detection},
+                         {1, 1, 1, PACKED | SAME_SIZE, sizeof(rt_softmax8), check_softmax8}};
 
 int rt_check_layer(const rt_job *job, const rt_layer *layer)
 {

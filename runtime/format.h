@@ -121,6 +121,7 @@ typedef enum {
     RT_SAMPLE,
     RT_NMS,
     RT_DETECTION,
+    RT_SOFTMAX8,
     RT_KERNELS
 } rt_kernel;
 

@@ -1,4 +1,5 @@
 /* The instruction sets of this build. A port adds its own here. */
+#include "runtime/dsp.h"
 #include "runtime/objects.h"
 
 extern rt_choose_fn *const rt_choosers_reference[RT_KERNELS];
@@ -22,7 +23,20 @@ static int has_avx512(void)
 }
 #endif
 
+#if defined(RT_HAVE_CORTEX_M) || defined(RT_HAVE_HVX)
+static int is_compiled_for(void)
+{
+    return 1;
+}
+#endif
+
 const rt_isa rt_isas[] = {
+#ifdef RT_HAVE_CORTEX_M
+    {"cortex-m", is_compiled_for, rt_choosers_cortex_m},
+#endif
+#ifdef RT_HAVE_HVX
+    {"hvx", is_compiled_for, rt_choosers_hvx},
+#endif
 #ifdef RT_HAVE_AVX2
     {"avx512", has_avx512, rt_choosers_avx512},
     {"avx2", has_avx2, rt_choosers_avx2},

@@ -6,7 +6,8 @@
  * check has passed before anything else of it is called.
  *
  * An output overlaps no input, except that it may be exactly one that is read element for element:
- * the first of RT_LOOKUP, RT_MULTIPLY and RT_ELEMENTWISE, or the residual of an integer epilogue. */
+ * the first of RT_LOOKUP, RT_MULTIPLY and RT_ELEMENTWISE, or the residual of an integer epilogue.
+ */
 #ifndef TIDLC_RUNTIME_KERNEL_H
 #define TIDLC_RUNTIME_KERNEL_H
 
@@ -21,6 +22,11 @@ struct tidlc_net {
     const rt_chain *chains;
     int most_planes; /* of one chain */
 };
+
+/* Part of one row. In a buffer its values lie densely, pixel after pixel. */
+typedef struct {
+    int y, x, pixels, c, channels;
+} rt_tile;
 
 /* A range that follows the frames: the scale's factor, and the factor that this frame needed. */
 typedef struct {
@@ -47,7 +53,7 @@ typedef struct {
     const void *prepared; /* aligned, like the scratch, to RT_ALIGN */
     void *scratch;
     const rt_u8 *weights; /* see rt_conv_weights, which only `run` may rely on */
-    int y0, y1; /* rows of the first output */
+    int y0, y1;           /* rows of the first output */
     int c0, c1; /* its channels; RT_CONV alone gets part of them, from a multiple of RT_BLOCK */
 } rt_job;
 

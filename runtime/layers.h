@@ -95,6 +95,14 @@ typedef struct {
     rt_ref table; /* 256 bytes */
 } rt_lookup;
 
+/* RT_SOFTMAX8: U8 to any type of 8 or 16 bits. A probability of 1 is steps / 2^(shift + 1) steps of
+ * the output. */
+typedef struct {
+    rt_ref powers; /* 256 words, by distance from the largest input; a pixel's sum fits one */
+    rt_u32 steps;  /* below 2^31 */
+    rt_s32 shift, zero, high;
+} rt_softmax8;
+
 /* RT_REMAP: each output row, column and channel is the input's that its table names, or the fill
  * for -1. An axis without a table stays as it is. */
 typedef struct {

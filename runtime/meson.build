@@ -2,9 +2,16 @@ lanes = files('lanes/elementwise.c', 'lanes/reduce.c', 'lanes/resize.c', 'lanes/
   'lanes/window.c')
 tuned = files('tuned/bytes.c', 'tuned/conv.c', 'tuned/depthwise.c', 'tuned/epilogue.c',
   'tuned/gemm.c', 'tuned/move.c', 'tuned/product.c', 'tuned/table.c')
-runtime_sources = lanes + files('check.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'levels.c', 'net.c',
-  'status.c', 'validate.c', 'weights.c', 'reference/bytes.c', 'reference/conv.c',
-  'reference/detection.c', 'reference/indexing.c', 'reference/move.c', 'reference/table.c')
+# What `tidlc export --format c` chooses from. Each DSP's file is empty on other processors.
+portable = files('digest.c', 'dsp.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'levels.c',
+  'net.c', 'status.c', 'weights.c', 'cortex_m/kernels.c', 'hexagon/kernels.c', 'reference/bytes.c',
+  'reference/conv.c', 'reference/detection.c', 'reference/indexing.c', 'reference/move.c',
+  'reference/softmax8.c') + lanes
+exported_sources = portable + files('../include/tidlc/runtime.h', 'dsp.h', 'format.h', 'functions.h',
+  'kernel.h', 'layers.h', 'objects.h', 'types.h', 'lanes/lanes.h', 'lanes/maths.h',
+  'reference/detection.h', 'reference/reference.h', 'reference/requant.h', 'reference/vector.h',
+  'standalone/model.c', 'standalone/selftest.c')
+runtime_sources = portable + files('check.c', 'open.c', 'validate.c', 'reference/table.c')
 runtime_sources += files('frame.c', 'frame_geometry.c', 'frame_resize.c')
 
 # By processor family and instruction set: the vector header, then the compiler's flags.

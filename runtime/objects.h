@@ -55,8 +55,19 @@ struct tidlc_instance {
 /* What tidlc_instance_size gives for one worker. It is the same on every processor. */
 rt_u32 rt_instance_bytes(const rt_header *h, int most_planes, rt_u32 scratch_bytes);
 
-/* The scratch that lets a net run on the reference kernels, and on those of the DSPs. */
-rt_u32 rt_portable_scratch(const tidlc_net *net);
+/* At least what tidlc_weights_size gives, on any processor, with kernels that prepare nothing. */
+#define RT_BARE_WEIGHTS_BYTES(layers) (24 + RT_ALIGN + 16 * (size_t)(layers))
+
+/* One-to-one in both arguments, so no change of a single word goes unnoticed. */
+RT_INLINE rt_u32 rt_mix(rt_u32 state, rt_u32 word)
+{
+    state = (state ^ word) * 0x9e3779b1U;
+    return state << 13 | state >> 19;
+}
+
+/* digest.c: from now on each layer adds what it writes to its sum. It takes the place of threads.
+ */
+void rt_watch_layers(tidlc_instance *instance, rt_u32 *sums);
 
 /* levels.c: the step of a net that uses the chip's levels, and the copy before its first run. */
 rt_step_fn rt_step_on_chip;

@@ -94,18 +94,3 @@ tidlc_status tidlc_weights_init(void *memory, size_t size, const tidlc_net *net,
     (*result)->routines = (rt_routine *)(*result + 1);
     return lay_out(net, isa, *result, &needed);
 }
-
-rt_u32 rt_portable_scratch(const tidlc_net *net)
-{
-    const rt_layer *layer;
-    rt_u32 most = 0;
-    for (layer = net->layers; layer < net->layers + net->header->layer_count; layer++) {
-        rt_plane planes[RT_MAX_TENSORS];
-        rt_job job;
-        rt_choice choice;
-        rt_describe_job(net, layer, planes, &job);
-        choose(find_isa("reference"), &job, layer->kernel, &choice);
-        most = RT_MAX(most, choice.scratch_bytes);
-    }
-    return most;
-}

@@ -18,7 +18,7 @@ typedef struct {
     int format;
     int threads; /* -1 if not given */
     bool force, layers;
-    const char *isa, *output_dir, *model, *traces, *trace_base;
+    const char *isa, *output, *output_dir, *model, *traces, *trace_base;
     const char *net;  /* the second such argument, for compare */
     const char *kind; /* of --format */
     int write_trace_level, debug_trace_level;
@@ -48,6 +48,7 @@ int command_manual(const arguments *a);
 int command_run(const arguments *a);
 int command_eval(const arguments *a);
 int command_dump(const arguments *a);
+int command_export(const arguments *a);
 int command_bench(const arguments *a);
 
 /* Handles that report to the terminal. `*session` and `*importer` need destroying either way. */

@@ -153,3 +153,15 @@ int command_dump(const arguments *a)
         status = tidlc_session_describe(session, format, &listing);
     return finish_session(session, status, listing);
 }
+
+int command_export(const arguments *a)
+{
+    tidlc_session *session;
+    const char *report = NULL;
+    tidlc_status status = open_session(a, 1, &session);
+    if (!status)
+        status = tidlc_session_load_inputs(session, a->inputs, a->input_count);
+    if (!status)
+        status = tidlc_session_export(session, a->kind, a->output, a->format, &report);
+    return finish_session(session, status, report);
+}

@@ -33,6 +33,8 @@ const command commands[] = {
      "model's."},
     {"dump", command_dump, "NET [--format text|json|svg|dot] [--json]",
      "Lists the inputs, outputs, memory and layers, or draws the graph."},
+    {"export", command_export, "NET --format onnx|c --output PATH [--input FILE] [--json]",
+     "Writes a QDQ ONNX file, or a folder of C89 with a self-test on --input or on noise."},
     {"options", command_options, "[KEY] [--json] [--markdown]",
      "Lists the keys, with their defaults and meanings."},
     {"manual", command_manual, "[man|bash]", "Prints the manual page, or the bash completion."},
@@ -91,6 +93,8 @@ static bool set_own_option(arguments *a, const char *name, const char *value)
         a->model = value;
     else if (!strcmp(name, "format"))
         a->kind = value;
+    else if (!strcmp(name, "output"))
+        a->output = value;
     else if (!strcmp(name, "traces"))
         a->traces = value;
     else if (!strcmp(name, "traceDumpBaseName"))
@@ -164,6 +168,10 @@ static int parse_and_run(const command *c, char **rest, arguments *a)
         return misuse(c, "--input is missing");
     if (!a->output_dir && strstr(c->usage, " --output-dir "))
         return misuse(c, "--output-dir is missing");
+    if (!a->kind && strstr(c->usage, " --format "))
+        return misuse(c, "--format is missing");
+    if (!a->output && strstr(c->usage, " --output "))
+        return misuse(c, "--output is missing");
     return c->run(a);
 }
 

@@ -1,5 +1,5 @@
-api_sources = files('check.c', 'compare.c', 'evaluate.c', 'handle.c', 'import.c', 'importer.c',
-  'run_files.c', 'save.c', 'session.c')
+api_sources = files('check.c', 'compare.c', 'evaluate.c', 'export.c', 'handle.c', 'import.c',
+  'importer.c', 'run_files.c', 'save.c', 'session.c')
 api_needs = [export_dep, frontends_dep, passes_dep, quantize_dep]
 # After a longjmp, a call reads only its handle, which it never changes.
 api_lib = static_library('api', api_sources, dependencies: api_needs,

@@ -1,6 +1,7 @@
 /* Finds the fastest plan whose instance, for one worker, stays within a budget. */
 #include "compile/plan.h"
 
+#include "runtime/dsp.h"
 #include "runtime/objects.h"
 
 #include <math.h>
@@ -16,6 +17,23 @@ typedef struct {
     size_t target; /* the most that a chain may need */
 } search;
 
+uint32_t net_portable_scratch(const tidlc_net *net)
+{
+    const rt_isa *reference = rt_isas;
+    while (reference->is_present)
+        reference++;
+    uint32_t most = 0;
+    for (const rt_layer *l = net->layers; l < net->layers + net->header->layer_count; l++) {
+        rt_plane planes[RT_MAX_TENSORS];
+        rt_job job;
+        rt_choice choice = {0};
+        rt_describe_job(net, l, planes, &job);
+        reference->choosers[l->kernel](&job, &choice);
+        most = MAX(most, MAX(choice.scratch_bytes, rt_dsp_scratch(&job, l->kernel)));
+    }
+    return most;
+}
+
 static size_t scratch_for(const search *s, size_t arena)
 {
     size_t bytes = MAX(s->scratch_bytes, MIN(arena / SCRATCH_SHARE, AMPLE_SCRATCH));
@@ -26,7 +44,8 @@ static size_t instance_bytes(const search *s, size_t arena, int planes)
 {
     rt_header h = *s->c->writer.header;
     h.arena_bytes = 0;
-    return arena + RT_ALIGN + scratch_for(s, arena) + rt_instance_bytes(&h, planes, 0);
+    return arena + RT_ALIGN + scratch_for(s, arena) + rt_instance_bytes(&h, planes, 0) +
+           RT_BARE_WEIGHTS_BYTES(s->c->layer_count);
 }
 
 static size_t candidate_bytes(const search *s, const candidate *k)
@@ -103,11 +122,12 @@ plan plan_within_budget(compiler *c, size_t scratch_bytes)
         bytes = c->layer_count ? descend(&s, budget, budget, &p) : bytes;
     }
     if (bytes > budget)
-        ctx_fail(c->g->ctx, TIDLC_ERROR_UNSUPPORTED,
-                 "maxArenaKB: the net cannot run in %zu KB; the smallest budget that it meets is %zu "
-                 "KB. Raise it, or use a smaller input or fewer bits",
-                 budget >> 10,
-                 RT_DIVIDE_UP(c->layer_count ? smallest_budget(&s, fastest) : fastest, 1024));
+        ctx_fail(
+            c->g->ctx, TIDLC_ERROR_UNSUPPORTED,
+            "maxArenaKB: the net cannot run in %zu KB; the smallest budget that it meets is %zu "
+            "KB. Raise it, or use a smaller input or fewer bits",
+            budget >> 10,
+            RT_DIVIDE_UP(c->layer_count ? smallest_budget(&s, fastest) : fastest, 1024));
     size_t spare = (budget - bytes) / RT_ALIGN * RT_ALIGN;
     c->writer.header->scratch_limit =
         (rt_u32)RT_CLAMP(scratch_for(&s, p.bytes[TIDLC_LEVEL_DDR]) + spare, 1, RT_TOO_LARGE);

@@ -2,7 +2,6 @@
 #include "compile/plan.h"
 
 #include "ir/ops.h"
-#include "runtime/objects.h"
 
 #include <string.h>
 
@@ -175,7 +174,7 @@ static size_t measure_scratch(pool *p, const ir_graph *g, const boundary *b, com
     pool *trial = pool_new(p);
     o.budget = 0;
     span bytes = compile(trial, g, b, &o);
-    size_t size = rt_portable_scratch(net_open(trial, bytes));
+    size_t size = net_portable_scratch(net_open(trial, bytes));
     pool_free(trial);
     return size;
 }

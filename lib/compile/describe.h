@@ -66,6 +66,9 @@ typedef struct {
 /* A net that has just been compiled. */
 const tidlc_net *net_open(pool *p, span bytes);
 
+/* The scratch that lets a net run on the reference kernels, and on those of the DSPs. */
+uint32_t net_portable_scratch(const tidlc_net *net);
+
 net_description net_describe(pool *p, const tidlc_net *net);
 
 #endif

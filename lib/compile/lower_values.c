@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#define SMALL_SOFTMAX 256 /* elements */
+
 /* The node's inputs, broadcast, then its output; folded. */
 static void elementwise_views(compiler *c, const ir_node *n, view *views, bool by_channel)
 {
@@ -219,6 +221,34 @@ void lower_reduce(compiler *c, const ir_node *n)
             params.channels ? RT_SPLIT_ROWS : RT_SPLIT_NOTHING;
 }
 
+/* A classifier's last layer then needs no floats. Larger ones are faster on the real kernel. */
+static bool emit_integer_softmax(compiler *c, const view *views)
+{
+    const ir_quant *in = &views[0].quant, *out = &views[1].quant;
+    int channels = view_dim(views, 1);
+    double low, high;
+    ir_type_range(out->type, &low, &high);
+    if (ir_elements(&views->shape) > MAX(SMALL_SOFTMAX, (size_t)channels) || channels > 1 << 16 ||
+        !is_fixed_u8(c, in) || in->count > 1 || out->count != 1 || out->type > TIDLC_S16 ||
+        gain_of(c, out) || out->zero[0] < low || out->zero[0] > high)
+        return false;
+    int exponent;
+    double steps = frexp(1.0 / out->scale[0], &exponent);
+    if (exponent < 0 || exponent > 20)
+        return false;
+    rt_softmax8 p = {0, (rt_u32)ldexp(steps, 31), 30 - exponent, out->zero[0], (int)high};
+    float powers[256];
+    for (int i = 0; i < 256; i++)
+        powers[i] = (float)-i * in->scale[0];
+    rt_apply(FN_EXP, 0, 0, powers, powers, 256);
+    uint32_t *table = writer_add(&c->writer, 256, 4, &p.powers),
+             one = UINT32_MAX / (uint32_t)channels;
+    for (int i = 0; i < 256; i++)
+        table[i] = (uint32_t)MIN(rint((double)powers[i] * one), one);
+    emit(c, RT_SOFTMAX8, views, 1, 1, 0, &p, sizeof p)->work *= 64;
+    return true;
+}
+
 void lower_softmax(compiler *c, const ir_node *n)
 {
     int axis = n->softmax.axis, last = n->in[0]->shape.rank - 1;
@@ -232,8 +262,10 @@ void lower_softmax(compiler *c, const ir_node *n)
     }
     view_fold(views, 2,
               axis != last && MAX(views[0].quant.count, views[1].quant.count) > 1 ? 2 : 1);
-    emit(c, RT_SOFTMAX, views, 1, 1, ALL_REAL, &(rt_softmax){n->softmax.log}, sizeof(rt_softmax))
-        ->work *= 4;
+    if (n->softmax.log || !emit_integer_softmax(c, views))
+        emit(c, RT_SOFTMAX, views, 1, 1, ALL_REAL, &(rt_softmax){n->softmax.log},
+             sizeof(rt_softmax))
+            ->work *= 4;
 }
 
 void lower_normalize(compiler *c, const ir_node *n)

@@ -2,6 +2,7 @@
 
 #include "analyze/listing.h"
 #include "analyze/verify.h"
+#include "export/memory.h"
 #include "export/ports.h"
 
 #include <string.h>
@@ -34,7 +35,8 @@ char *dump_text(pool *p, const tidlc_net *net, size_t size)
 {
     net_description d = net_describe(p, net);
     text t = {.pool = p};
-    text_printf(&t, "%s\n%s", dump_totals_text(p, &d, size), ports_text(p, net));
+    text_printf(&t, "%s\n%s%s", dump_totals_text(p, &d, size), memory_text(p, net, &d),
+                ports_text(p, net));
     text_printf(&t, "\n%4s  %-22s %-10s %-22s %3s %3s %3s %11s  %s\n", "id", "type", "reads",
                 "shape", "in", "w", "out", "MACs", "name");
     for (int i = 0; i < d.layer_count; i++) {
@@ -49,6 +51,7 @@ char *dump_text(pool *p, const tidlc_net *net, size_t size)
                     l->input_bits, l->weight_bits ? pool_printf(p, "%d", l->weight_bits) : "-",
                     l->output_bits, (long long)l->macs, printable(p, l->name));
     }
+    text_printf(&t, "%s", placement_text(p, net, &d));
     return t.chars;
 }
 
@@ -101,12 +104,14 @@ char *dump_json(pool *p, const tidlc_net *net, size_t size)
     net_description d = net_describe(p, net);
     json root = json_new(p);
     dump_totals_json(root, &d, size);
+    memory_json(root, net, &d);
     ports_json(root, net);
     json layers = json_array(root, "layers");
     for (int i = 0; i < d.layer_count; i++) {
         json j = json_object(layers, NULL);
         json_number(j, "id", tidlc_net_port_count(net, TIDLC_INPUT) + i);
         layer_json(j, net, &d.layers[i]);
+        placement_json(j, net, &d, &d.layers[i]);
     }
     return json_print(root);
 }

@@ -2,6 +2,7 @@
 
 #include "export/dump.h"
 #include "export/evaluation.h"
+#include "export/memory.h"
 #include "export/ports.h"
 
 #include <math.h>
@@ -50,7 +51,7 @@ char *summary_text(pool *p, const import_summary *s)
         text_printf(&t, "\noutput %s", port_text(p, &outputs[i], TIDLC_OUTPUT, NULL));
         add_error_text(&t, &s->errors[i]);
     }
-    text_printf(&t, "\n");
+    text_printf(&t, "\n%s", *d.device.name ? device_text(p, s->net, &d) : "");
     if (s->calibration_frames)
         text_printf(&t, "Calibrated on %d frame%s. ", s->calibration_frames,
                     plural(s->calibration_frames));

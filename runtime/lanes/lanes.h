@@ -23,11 +23,6 @@
 
 #define RT_TILE 1024 /* floats that a kernel works on at once */
 
-/* Part of one row. In a buffer its values lie densely, pixel after pixel. */
-typedef struct {
-    int y, x, pixels, c, channels;
-} rt_tile;
-
 /* Steps through the job's rows of a plane in tiles of at most `most_channels` channels and, if the
  * channels allow, RT_TILE values. Start with pixels = 0. */
 int RT_NAME(rt_next_tile)(const rt_job *job, const rt_plane *p, int most_channels, rt_tile *t);

@@ -1,7 +1,10 @@
 /* Convolutions. Sums are unsigned, so that even a hostile net's overflow is defined. */
-#include "runtime/lanes/lanes.h"
 #include "runtime/reference/reference.h"
 #include "runtime/reference/requant.h"
+
+#if RT_REALS
+#include "runtime/lanes/lanes.h"
+#endif
 
 #include <string.h>
 
@@ -21,6 +24,7 @@ static const rt_u8 *tap_pixel(const rt_job *job, const rt_window *w, const rt_ti
                                                                          : NULL;
 }
 
+#if RT_REALS
 static void flush(block *b)
 {
     int n;
@@ -30,30 +34,41 @@ static void flush(block *b)
     }
 }
 
-static void finish(const rt_job *job, block *b)
+static void finish_reals(const rt_job *job, block *b)
 {
     const rt_conv *p = (const rt_conv *)job->params;
-    const rt_plane *residual = p->residual ? job->in + 1 : NULL;
-    const rt_tile *t = &b->tile;
     float spare[RT_BLOCK];
     int n;
-    if (p->requant.kind != RT_REAL) {
-        rt_u8 *out = rt_pixel(job->out, t->y, t->x) + t->c;
-        const rt_u8 *other = residual ? rt_pixel(residual, t->y, t->x) + t->c : NULL;
-        for (n = 0; n < t->channels; n++)
-            out[n] = rt_requantize(job, &p->requant, b->index + n, (rt_s32)b->whole[n],
-                                   other ? other[n] : 0);
-        return;
-    }
     if (p->arithmetic <= RT_Q16)
         flush(b);
-    for (n = 0; n < t->channels; n++) {
+    for (n = 0; n < b->tile.channels; n++) {
         if (p->unit)
             b->real[n] *= RT_ITEMS(job, float, p->unit)[b->index + n] *
                           (job->in->gain ? job->in->gain->value : 1);
         b->real[n] += RT_ITEMS(job, float, p->offset)[b->index + n];
     }
-    rt_finish_tile(job, &p->finish, residual, t, b->real, b->real, spare);
+    rt_finish_tile(job, &p->finish, p->residual ? job->in + 1 : NULL, &b->tile, b->real, b->real,
+                   spare);
+}
+#else
+#define flush(b) (void)(b)
+#define finish_reals(job, b) (void)(b)
+#endif
+
+static void finish(const rt_job *job, block *b)
+{
+    const rt_conv *p = (const rt_conv *)job->params;
+    const rt_tile *t = &b->tile;
+    const rt_u8 *other = p->residual ? rt_pixel(job->in + 1, t->y, t->x) + t->c : NULL;
+    rt_u8 *out = rt_pixel(job->out, t->y, t->x) + t->c;
+    int n;
+    if (p->requant.kind == RT_REAL) {
+        finish_reals(job, b);
+        return;
+    }
+    for (n = 0; n < t->channels; n++)
+        out[n] = rt_requantize(job, &p->requant, b->index + n, (rt_s32)b->whole[n],
+                               other ? other[n] : 0);
 }
 
 static void start(block *b, const rt_s32 *bias)
@@ -85,7 +100,7 @@ static rt_u32 add_tap(const rt_job *job, const rt_conv_sizes *s, const rt_u8 *x,
     rt_u32 total = 0;
     int c, n;
     for (c = 0; c < s->inputs; c++, k++) {
-        if (p->arithmetic == RT_Q8) {
+        if (!RT_REALS || p->arithmetic == RT_Q8) {
             const rt_s8 *row = (const rt_s8 *)w + (ptrdiff_t)(k / 4) * 4 * RT_BLOCK + k % 4;
             int value = x[c];
             for (n = 0; n < RT_BLOCK; n++, row += 4)

@@ -9,4 +9,5 @@ rt_choose_fn *const rt_choosers_reference[RT_KERNELS] = {
     rt_choose_elementwise_reference, rt_choose_window_reference,    rt_choose_reduce_reference,
     rt_choose_softmax_reference,     rt_choose_normalize_reference, rt_choose_resize_reference,
     rt_choose_gather_reference,      rt_choose_scatter_reference,   rt_choose_top_k_reference,
-    rt_choose_sample_reference,      rt_choose_nms_reference,       rt_choose_detection_reference};
+    rt_choose_sample_reference,      rt_choose_nms_reference,       rt_choose_detection_reference,
+    rt_choose_softmax8_reference};

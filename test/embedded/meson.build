@@ -1,0 +1,1 @@
+# These programs are built for other processors, by the Python tests.

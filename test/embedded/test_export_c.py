@@ -1,0 +1,150 @@
+"""`tidlc export --format c` on the host, and the keys about memory."""
+
+import re
+
+import numpy as np
+import pytest
+import support
+from onnx import helper
+from targets import HOST, call
+
+DEMO = support.ROOT / "examples/demo/import.txt"
+
+
+def export(net, folder, **options):
+    return support.tidlc("export", net, format="c", output=folder, **options).stdout
+
+
+def small_net(folder, nodes, constants=None, name="x", **options):
+    model = support.save_model(folder / "m.onnx", nodes, {name: [1, 4, 6, 6]}, ["y"], constants)
+    return support.import_net(model, folder / "net", numParamBits=32, **options)
+
+
+def test_the_stated_command_builds_a_self_test(tmp_path):
+    image = next((DEMO.parent / "images/new").iterdir())
+    export(support.import_net(DEMO, tmp_path / "net"), tmp_path / "c", input=image)
+    call("cc", "-std=c89", "-pedantic", *tmp_path.glob("c/*.c"), "-lm", "-o", tmp_path / "test")
+    assert "every layer matches" in call(str(tmp_path / "test"))
+    names = {path.name for path in tmp_path.glob("c/*")}
+    assert not names & {"rt_reference_detection.c", "rt_lanes_resize.c", "rt_validate.c"}
+    ours = (support.ROOT / "runtime/reference/conv.c").read_text()
+    assert ours[ours.index("typedef") :] in (tmp_path / "c/rt_reference_conv.c").read_text()
+
+
+def test_the_self_test_names_the_first_layer_that_differs(tmp_path):
+    marked = np.full((4, 4, 1, 1), 0.75, "f")
+    nodes = [
+        helper.make_node("Tanh", ["x"], ["a"]),
+        helper.make_node("Conv", ["a", "w"], ["culprit"]),
+        helper.make_node("Softmax", ["culprit"], ["y"]),
+    ]
+    export(small_net(tmp_path, nodes, {"w": marked}), tmp_path / "c")
+    data = tmp_path / "c/model_data.c"
+    word = int(marked.view("u4").flat[0])
+    data.write_text(data.read_text().replace(f"{word},", f"{word + 4096},", 1))
+    assert re.search(r"differs is \d+, culprit \(Conv\)", HOST.self_test(tmp_path / "c", status=1))
+
+
+def test_names_cannot_break_the_c(tmp_path):
+    name = '*/ "??/\n#error \\ %s é' + "x" * 600
+    nodes = [
+        helper.make_node("Tanh", [name], [name + "'"], name=name),
+        helper.make_node("Softmax", [name + "'"], ["y"]),
+    ]
+    export(small_net(tmp_path, nodes, name=name), tmp_path / "c")
+    assert "every layer matches" in HOST.self_test(tmp_path / "c")
+
+
+def test_an_export_replaces_only_an_earlier_one(tmp_path):
+    folder = tmp_path / "c"
+    export(small_net(tmp_path, [helper.make_node("Softmax", ["x"], ["y"])]), folder)
+    assert (folder / "rt_lanes_reduce.c").exists()
+    (folder / "main.c").write_text("mine")
+    net = small_net(tmp_path, [helper.make_node("Tanh", ["x"], ["y"])])
+    export(net, folder)
+    assert not (folder / "rt_lanes_reduce.c").exists()
+    assert (folder / "main.c").read_text() == "mine"
+    (folder / "model.c").write_text("mine")
+    assert "model.c" in support.tidlc("export", net, format="c", output=folder, status=1).stderr
+    assert (folder / "model.c").read_text() == "mine"
+
+
+@pytest.mark.parametrize("classes", [2, 10, 1000, 30000])
+@pytest.mark.parametrize(("kind", "steps"), [(np.uint8, 256), (np.int8, 255), (np.int16, 32767)])
+def test_the_integer_softmax_rounds_as_floats_do(tmp_path, rng, classes, kind, steps):
+    zero = kind(-128 if kind is np.int8 else 0)
+    grids = {"s": np.float32(0.1), "z": np.uint8(9), "t": np.float32(1 / steps), "u": zero}
+    nodes = [
+        helper.make_node("QuantizeLinear", ["x", "s", "z"], ["q"]),
+        helper.make_node("DequantizeLinear", ["q", "s", "z"], ["logits"]),
+        helper.make_node("Softmax", ["logits"], ["p"]),
+        helper.make_node("QuantizeLinear", ["p", "t", "u"], ["r"]),
+        helper.make_node("DequantizeLinear", ["r", "t", "u"], ["y"]),
+    ]
+    model = support.save_model(tmp_path / "m.onnx", nodes, {"x": [1, classes]}, ["y"], grids, 21)
+    net = support.import_net(model, tmp_path / "net", preQuantizedModel=1, numParamBits=32)
+    export(net, tmp_path / "c")
+    assert (tmp_path / "c/rt_reference_softmax8.c").exists()
+    stored = rng.integers(0, rng.integers(1, 200, (40, 1)), (40, classes))
+    stored[::2, 0] += rng.integers(0, 56, 20)
+    stored[0, 0] = 255
+    powers = np.exp(np.float32(0.1) * (stored - stored.max(1, keepdims=True)).astype("d"))
+    want = np.minimum(powers / powers.sum(1, keepdims=True) * steps, np.iinfo(kind).max - int(zero))
+    (got,) = support.run(net, (stored - 9).astype("f") * np.float32(0.1))
+    assert np.abs(got.astype("d") * steps - want).max() < 0.501 + steps * classes * 2.0**-31 + 0.01
+
+
+def test_a_budget_is_met_or_the_smallest_is_named(tmp_path):
+    least = int(re.search(r"meets is (\d+) KB", support.refusal(DEMO, maxArenaKB=1))[1])
+    assert f"is {least} KB" in support.refusal(DEMO, maxArenaKB=least - 1)
+    net = support.import_net(DEMO, tmp_path / "net", maxArenaKB=least)
+    free = support.import_net(DEMO, tmp_path / "free")
+    assert support.dump(net)["instance_bytes"] <= least * 1024 < support.dump(free)["instance_bytes"]
+    images = DEMO.parent / "images/new"
+    np.testing.assert_array_equal(support.run(net, images), support.run(free, images))
+    assert int(re.search(r"arena (\d+)", export(net, tmp_path / "c"))[1]) <= least * 1024
+
+
+def device_of(tmp_path, **options):
+    return support.dump(support.import_net(DEMO, tmp_path / "net", **options)).get("device")
+
+
+def test_devices_come_by_name_or_from_a_file(tmp_path):
+    sizes = {"tda4vm": 7968, "AM62A": 1024, "J722S": 2048, "AM68A": 3872, "AM69A": 3072}
+    for name, msmc in sizes.items():
+        assert device_of(tmp_path, perfSimConfig=name)["msmc_kb"] == msmc
+    path = tmp_path / "board.cfg"
+    path.write_bytes(b"\xef\xbb\xbf# mine\r\nL2MEMSIZE_KB=8 # small\r\nmsmcsize_kb = 16\r\n")
+    device = device_of(tmp_path, perfSimConfig=path, msmcSize=4)
+    assert (device["name"], device["l2_kb"], device["msmc_kb"]) == ("board.cfg", 8, 4)
+    assert device["used_bytes"]["l2"] <= 8192 and device["used_bytes"]["msmc"] <= 4096
+    assert device_of(tmp_path, perfSimConfig=path, executeNetworkCompiler=0) is None
+    path.write_text("L2MEMSIZE_KB = much\n")
+    assert "board.cfg:1" in support.refusal(DEMO, perfSimConfig=path)
+    assert "AM62A" in support.refusal(DEMO, perfSimConfig="AM63")
+    assert "maxArenaKB" in support.refusal(DEMO, perfSimConfig="AM62A", maxArenaKB=100)
+    assert "no layer 99" in support.refusal(DEMO, ddrLayers=[99, -1])
+
+
+def test_the_table_has_each_layers_traffic(tmp_path):
+    net = support.import_net(DEMO, tmp_path / "net", perfSimConfig="AM62A", ddrLayers=[2, -1])
+    report = support.dump(net)
+    forced = report["layers"][1]
+    assert (forced["id"], forced["placement"]) == (2, "DDR")
+    assert forced["ddr_bytes"] == np.prod(forced["output_shape"])
+    assert sum(layer["ddr_bytes"] for layer in report["layers"]) == report["device"]["ddr_bytes"]
+    assert forced["estimated_us"] > 0
+    assert "estimate" in support.tidlc("dump", net).stdout
+    export(net, tmp_path / "c")
+    assert "every layer matches" in HOST.self_test(tmp_path / "c")
+
+
+@support.needs_corpus
+def test_mobilenet_v2_runs_in_144_kb(tmp_path):
+    folder = support.CORPUS / "models/tflite_mobilenet_v2_224_int8"
+    nets = [
+        support.import_net(folder / "import.txt", tmp_path / f"{kb}", maxArenaKB=kb, numFrames=1)
+        for kb in (144, None)
+    ]
+    assert support.dump(nets[0])["instance_bytes"] <= 144 * 1024
+    np.testing.assert_array_equal(*(support.run(net, folder / "input_0.npy") for net in nets))
