@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#define GOOD_DB 45.0 /* nothing is worth changing above this */
+#define GOOD_DB 40.0 /* nothing is worth changing above this */
 #define MOST_WIDENED 6
 #define WIDENED_SHARE 0.7 /* of the error that the probed layers cause */
 

@@ -15,7 +15,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PROBE_WORK 1.2e10 /* multiplications, for all the runs to the outputs together */
+/* Multiplications that all the runs to the outputs may take: for one frame, and for more frames. */
+#define PROBE_WORK 8e10
+#define REPEATED_PROBE_WORK 1.2e10
 #define LEAST_PROBES 8
 #define MOST_PROBED_FRAMES 8
 #define ROUNDING_DB 30.0 /* above this, a rounded layer is not searched for a pattern */
@@ -31,7 +33,8 @@ typedef struct {
     double work;      /* of the nodes after it */
     double suspicion; /* a cheap guess at its effect */
     bool probed;
-    double effect; /* noise over signal at the results, summed over frames */
+    /* Noise over signal at the results, summed over frames; the second leaves out saturation. */
+    double effect, unclipped_effect;
 } match;
 
 typedef struct {
@@ -202,7 +205,7 @@ static void look_for_pattern(const comparer *c, const match *m, const float *wan
         float *held = POOL_COPY(p, float, want, count);
         for (size_t i = 0; range->fixed && i < count; i++) {
             size_t k = i % (size_t)range->channels;
-            held[i] = fminf(fmaxf(held[i], range->low[k]), range->high[k]);
+            held[i] = coverage_clamp(range, i, held[i]);
             held[i] = fabsf(held[i] - got[i]) < 2 * range->step[k] ? got[i] : held[i];
         }
         tensor_pair pair = pair_of(p, held, got, &e->shape, m->layer->planar);
@@ -274,18 +277,20 @@ static int plan_probes(const comparer *c)
         planned += suspects[i]->work;
     }
     int most = MIN(c->result.frames, MOST_PROBED_FRAMES);
-    return count ? (int)fmax(1, fmin(PROBE_WORK / (planned + 3 * work), most)) : 0;
+    return count ? (int)fmax(1, fmin(REPEATED_PROBE_WORK / (planned + 3 * work), most)) : 0;
 }
 
 /* Noise over signal at the results that follow from a node, given the error that it has just
- * added. Its own result counts as well. */
-static double probe(const comparer *c, const ir_node *n, float *const *wanted, float *const *room)
+ * added: all of it, or what is left of it `within` the layer's range. */
+static double probe(const comparer *c, const ir_node *n, const coverage *within,
+                    float *const *wanted, float *const *room)
 {
     pool *p = pool_new(c->scratch);
     float **values = POOL_COPY(p, float *, c->exact, c->g->tensor_count);
     int id = n->out[0]->id;
     for (size_t i = 0, count = ir_elements(&n->out[0]->shape); i < count; i++) {
-        float error = c->net[id][i] - c->alone[i];
+        float error =
+            c->net[id][i] - (within ? coverage_clamp(within, i, c->alone[i]) : c->alone[i]);
         room[id][i] = c->exact[id][i] + (isfinite(error) ? error : 0);
     }
     values[id] = room[id];
@@ -305,6 +310,11 @@ static double probe(const comparer *c, const ir_node *n, float *const *wanted, f
     return effect;
 }
 
+static bool saturates(const match *m)
+{
+    return m->error->coverage.clipping_noise > tally_noise(&m->alone) / 4;
+}
+
 static void probe_frame(comparer *c, int frame, float *const *room)
 {
     pool *p = pool_new(c->scratch);
@@ -319,7 +329,9 @@ static void probe_frame(comparer *c, int frame, float *const *room)
         match *m = advance(c, n);
         if (m && m->probed) {
             ctx_progress(c->g->ctx, "weighing layers", (double)m->error->id / c->result.count);
-            m->effect += probe(c, n, wanted, room);
+            m->effect += probe(c, n, NULL, wanted, room);
+            if (saturates(m))
+                m->unclipped_effect += probe(c, n, &m->error->coverage, wanted, room);
         }
     }
     pool_free(p);
@@ -336,7 +348,7 @@ static void conclude(const comparer *c, const match *m, int probed_frames)
     e->at_output = m->probed ? ratio_db(m->effect / probed_frames) : NAN;
     e->saturated = range->saturated / MAX(range->count, 1);
     e->worst_channel = tally_worst_channel(c->scratch, &m->alone, &e->worst_channel_db);
-    e->clips = range->clipping_noise > tally_noise(&m->alone) / 2;
+    e->clips = saturates(m) && m->unclipped_effect < m->effect / 2;
     int channel;
     double times = tally_outlier(c->scratch, &m->so_far, m->layer, &channel);
     if (e->clips)

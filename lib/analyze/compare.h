@@ -28,7 +28,7 @@ typedef struct {
     bool departs;  /* by more than rounding explains */
     pattern pattern;
     const char *cause; /* of its error, in words; or NULL */
-    bool clips;        /* most of its error is saturation */
+    bool clips;        /* most of its error at the output is from saturation */
     coverage coverage;
 } layer_error;
 

@@ -260,7 +260,7 @@ comparison compare_framework(pool *p, const ir_graph *g, const dumps *d, void *c
 
     /* Colours in the wrong order leave no pattern once a layer has mixed or normalized them. */
     void **swapped = POOL_COPY(scratch, void *, inputs, g->input_count);
-    if (c.worst && g->input_count &&
+    if (c.worst && c.worst->so_far > -VERIFY_EXACT_DB && g->input_count &&
         (*swapped = with_colours_swapped(scratch, g->inputs, *inputs))) {
         layer_error *first = &c.layers[c.worst - c.layers];
         comparison other = run_against(scratch, g, d, e, swapped, outputs);

@@ -112,5 +112,11 @@ const listing *listing_of(pool *p, const tidlc_net *net)
         if (!is_sound(&list->items[id], id))
             listing_refuse(p);
     }
+    const net_description *d = &list->description;
+    bool sound = d->output_count == list->port_counts[TIDLC_OUTPUT];
+    for (int i = 0; i < d->output_count; i++)
+        sound &= d->outputs[i] >= -1 && d->outputs[i] < list->count;
+    if (!sound)
+        listing_refuse(p);
     return list;
 }

@@ -9,7 +9,7 @@
 #define LANES 256 /* channels that are summed at a time */
 #define ROWS 64   /* that are summed in float */
 #define HUGE_VALUE 1e15F
-#define BINNED 4096 /* values of a frame */
+#define BINNED 2048 /* values of a frame */
 
 tally tally_new(pool *p, const ir_shape *s, bool planar)
 {
@@ -23,17 +23,25 @@ static void add_block(tally *t, const float *want, const float *got, size_t rows
                       size_t width, size_t first, size_t spread)
 {
     float signal[LANES] = {0}, noise[LANES] = {0};
-    for (; rows--; want += step, got += step) {
+    for (size_t at = 0, row = 0; row < rows; row++, at += step) {
         for (size_t k = 0; k < width; k++) {
-            float w = want[k], g = got[k], d = fabsf(g - w);
-            d = d < HUGE_VALUE ? d : HUGE_VALUE;
-            signal[k] += fabsf(w) < HUGE_VALUE ? w * w : 0;
-            noise[k] += g == w || (isnan(g) & isnan(w)) ? 0 : d * d;
+            float w = want[at + k], d = got[at + k] - w;
+            signal[k] += w * w;
+            noise[k] += d * d;
         }
     }
     for (size_t k = 0; k < width; k++) {
-        t->signal[first + k * spread] += signal[k];
-        t->noise[first + k * spread] += noise[k];
+        double *own_signal = &t->signal[first + k * spread],
+               *own_noise = &t->noise[first + k * spread];
+        bool usual = signal[k] + noise[k] < HUGE_VALUE * HUGE_VALUE;
+        *own_signal += usual ? signal[k] : 0;
+        *own_noise += usual ? noise[k] : 0;
+        for (size_t row = 0; !usual && row < rows; row++) {
+            float w = want[row * step + k], g = got[row * step + k];
+            *own_signal += fabsf(w) < HUGE_VALUE ? w * w : 0;
+            *own_noise +=
+                g == w || (isnan(g) && isnan(w)) ? 0 : powf(fminf(fabsf(g - w), HUGE_VALUE), 2);
+        }
     }
 }
 
@@ -140,6 +148,12 @@ coverage coverage_new(pool *p, const net_layer *l)
     return c;
 }
 
+float coverage_clamp(const coverage *c, size_t index, float value)
+{
+    size_t k = index % (size_t)c->channels;
+    return MIN(MAX(value, c->low[k]), c->high[k]);
+}
+
 static void take_range(coverage *c, const float *values, size_t count)
 {
     float low = HUGE_VALUE, high = -HUGE_VALUE;
@@ -183,10 +197,12 @@ void coverage_add(coverage *c, const float *values, size_t count)
     uint32_t phase = (uint32_t)fmod(c->count, UINT32_MAX);
     for (size_t i = 0; i < MIN(count, BINNED); i++) {
         size_t at = count <= BINNED ? i : (size_t)((uint64_t)(phase += 0x9e3779b9U) * count >> 32);
-        size_t k = at % channels;
-        float share = (values[at] - c->low[k]) / (c->high[k] - c->low[k]);
+        uint32_t k = (uint32_t)at % (uint32_t)channels;
+        float held = MIN(MAX(values[at], c->low[k]), c->high[k]);
+        float value = fabsf(held - values[at]) <= c->step[k] ? held : values[at];
+        float share = (value - c->low[k]) / (c->high[k] - c->low[k]);
         float bin =
             share * (HISTOGRAM_BINS - 2 * HISTOGRAM_MARGIN - 0.1F) + HISTOGRAM_MARGIN + 0.05F;
-        c->bins[(int)fminf(fmaxf(bin, 0), HISTOGRAM_BINS - 1)]++;
+        c->bins[bin > 0 ? (int)MIN(bin, HISTOGRAM_BINS - 1) : 0]++;
     }
 }

@@ -43,5 +43,6 @@ typedef struct {
 
 coverage coverage_new(pool *p, const net_layer *l);
 void coverage_add(coverage *c, const float *values, size_t count);
+float coverage_clamp(const coverage *c, size_t index, float value); /* of the tensor's elements */
 
 #endif

@@ -48,6 +48,7 @@ static void pass_description(stream *s, net_description *d)
         pass_layer(s, &d->layers[i]);
     d->writes = pass_records(s, d->writes, &d->write_count, sizeof *d->writes);
     d->buffers = pass_records(s, d->buffers, &d->buffer_count, sizeof *d->buffers);
+    d->outputs = pass_words(s, d->outputs, &d->output_count);
     pass_bytes(s, &d->archive);
     device *chip = &d->device;
     pass_name(s, &chip->name);
@@ -169,6 +170,12 @@ void write_notes(compiler *c, const ir_node *const *nodes, const int *constant_b
             d.layers[c->layers[i].node].layer_count++;
         }
     }
+    int *outputs = POOL_NEW(c->pool, int, c->g->output_count);
+    for (; d.output_count < c->g->output_count; d.output_count++) {
+        const ir_tensor *t = c->g->outputs[d.output_count].tensor;
+        outputs[d.output_count] = ir_is_constant(t) ? -1 : data_ids[t->id];
+    }
+    d.outputs = outputs;
     d.device = c->options->device ? *c->options->device : (device){""};
     d.archive = archive_write(c, nodes, count);
     stream s = {.out.pool = c->pool};

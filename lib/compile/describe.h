@@ -60,6 +60,8 @@ typedef struct {
     const net_write *writes;
     const net_buffer *buffers;
     int write_count, buffer_count;
+    const int *outputs; /* the data id of each output port; -1 for a constant */
+    int output_count;
     span archive; /* see archive.h */
 } net_description;
 

@@ -6,13 +6,14 @@
 
 #include <string.h>
 
-#define NAME_CHARACTERS 28
+#define NAME_CHARACTERS 27
 #define TITLE_CHARACTERS 19
 #define TOP ((ROW_PITCH - BOX_HEIGHT) / 2) /* of a box, within its row */
 
 static const char style[] =
     "<style>.net text{font:11px system-ui,'DejaVu Sans',sans-serif;fill:#1c2530}"
     ".net .t{font-weight:600;font-size:11.5px}.net .s{fill:#47525f;font-size:10px}"
+    ".net .m{font:10.5px ui-monospace,'DejaVu Sans Mono',monospace}"
     ".net .e{text-anchor:end}.net rect{stroke:#1c253040}"
     ".net path{fill:none;stroke:#8793a1;stroke-width:1.3}.net .a{marker-end:url(#arrow)}</style>"
     "<marker id=\"arrow\" viewBox=\"0 0 6 6\" refX=\"5\" refY=\"3\" markerWidth=\"5\" "
@@ -95,7 +96,8 @@ static void add_box(text *t, pool *p, const net_layer *l, const spot *s, const c
     text_printf(t,
                 "</title><rect width=\"%d\" height=\"%d\" rx=\"%d\" fill=\"%s\"/>"
                 "<text class=\"t\" x=\"9\" y=\"16\">%s</text>"
-                "<text class=\"s e\" x=\"%d\" y=\"16\">%s</text><text x=\"9\" y=\"30\">%s</text>"
+                "<text class=\"s e\" x=\"%d\" y=\"16\">%s</text><text class=\"m\" x=\"9\" "
+                "y=\"30\">%s</text>"
                 "<text class=\"s\" x=\"9\" y=\"43\">%s</text>"
                 "<text class=\"s e\" x=\"%d\" y=\"43\">%s</text></g>",
                 BOX_WIDTH, BOX_HEIGHT, is_port(l) ? 14 : 5, fill,
@@ -143,8 +145,8 @@ char *drawing_dot(pool *p, const listing *list)
                     ir_shape_text(p, &l.output_shape), family_colour(&l));
         for (int k = 0; k < l.input_count; k++)
             text_printf(&t, "  n%d -> n%d;\n", l.inputs[k], id);
-        if (id >= list->count && output_source(list, id - list->count) >= 0)
-            text_printf(&t, "  n%d -> n%d;\n", output_source(list, id - list->count), id);
+        if (id >= list->count && list->description.outputs[id - list->count] >= 0)
+            text_printf(&t, "  n%d -> n%d;\n", list->description.outputs[id - list->count], id);
     }
     text_printf(&t, "}\n");
     return t.chars;

@@ -5,7 +5,6 @@
 #include "export/layout.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define BOX_GAP 20
 #define LANE_WIDTH 12
@@ -19,16 +18,6 @@ typedef struct {
     double wish, weight, width;
     int order;
 } occupant;
-
-int output_source(const listing *list, int output)
-{
-    const char *name = list->ports[TIDLC_OUTPUT][output].name;
-    for (int id = list->count - 1; id >= 0; id--)
-        for (int k = 0; k < list->items[id].name_count; k++)
-            if (!strcmp(list->items[id].names[k], name))
-                return id;
-    return -1;
-}
 
 static int by_wish(const void *a, const void *b)
 {
@@ -90,7 +79,7 @@ static int assign_rows(pool *p, layout *l, const listing *list)
     int rows = 0, room = MOST_LANE_ROWS;
     for (int id = 0; id < l->count; id++) {
         spot *s = &l->spots[id];
-        int source = id < list->count ? -1 : output_source(list, id - list->count);
+        int source = id < list->count ? -1 : list->description.outputs[id - list->count];
         *s = id < list->count ? (spot){list->items[id].inputs, list->items[id].input_count}
                               : (spot){POOL_COPY(p, int, &source, 1), source >= 0};
         for (int k = 0; k < s->input_count; k++)

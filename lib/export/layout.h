@@ -27,7 +27,4 @@ typedef struct {
 
 layout layout_of(pool *p, const listing *list);
 
-/* The item that an output comes from; -1 if its name does not tell. */
-int output_source(const listing *list, int output);
-
 #endif

@@ -14,7 +14,7 @@ static const char style[] =
     "max-width:1160px;margin:0 auto;padding:20px 24px 60px;overflow-wrap:anywhere}"
     "h1{font-size:21px;margin:0}h2{font-size:16px;margin:0}p{margin:4px 0}a{color:#1f62b3}"
     "section{background:#fff;border:1px solid #dde2e8;border-radius:8px;padding:14px 18px;"
-    "margin-top:14px}.note,figcaption{color:#5a6675;font-size:13px}nav a{margin-right:14px}"
+    "margin-top:14px}.note,figcaption{color:#5a6675;font-size:13px}"
     "#verdict{border-left:6px solid #2e9e5b}#verdict h2{font-size:18px;margin-bottom:6px}"
     "#verdict.fair{border-left-color:#e0a126}#verdict.poor,#verdict.wrong{border-left-color:#"
     "d1392f}"
@@ -28,7 +28,7 @@ static const char style[] =
     ".chart{display:block;width:100%;margin-top:6px;fill:var(--c)}.chart *{fill:var(--c)}"
     ".chart text{font-size:11px;fill:#5a6675}.y{text-anchor:end}.x{text-anchor:middle}"
     ".chart .grid{stroke:#e6eaee}.chart .sofar{fill:none;stroke:var(--c);stroke-width:1.8;"
-    "stroke-linejoin:round}.chart [class^=region]{stroke:#1c253055;stroke-width:.4}"
+    "stroke-linejoin:round}.chart [class^=region]{stroke:#fff;stroke-width:.8}"
     ".chart .column{fill:transparent}.chart .column:hover{fill:#1c253018}"
     ".chart .worst{fill:#d1392f26}"
     ".pane{max-height:620px;overflow:auto;margin-top:8px;border:1px solid "
@@ -41,8 +41,10 @@ static const char style[] =
     ".l{text-align:left}td.n{white-space:normal;min-width:170px;line-height:1.3}"
     "small{color:#5a6675}tr{scroll-margin:120px}tr.worst{background:#fdeceb}"
     "tr:target{outline:2px solid #2b6fc2;outline-offset:-2px}"
-    ".bins{display:block;width:150px;height:28px;fill:#4a86cf}.bins rect{fill:#e3edf9}"
-    ".bins .out{fill:var(--c)}input[type=search]{float:right;font:inherit;padding:2px 8px;"
+    ".bins{display:block;width:180px;height:30px;fill:#4a86cf}.bins rect{fill:#dbe7f7}"
+    ".bins "
+    ".out{fill:var(--c)}input[type=search]{float:right;font:inherit;font-size:13px;font-weight:400;"
+    "padding:2px 8px;"
     "border:1px solid #c6ced8;border-radius:6px}"
     "figure{display:inline-block;margin:10px 18px 0 0}"
     "img{display:block;width:340px;max-width:100%;border-radius:4px;image-rendering:pixelated}";
@@ -64,13 +66,13 @@ static const char script[] =
     "if(worst)box.classList.add('worst');show();"
     "$('#graph input').onchange=e=>{pane.classList.toggle('fit',e.target.checked);show()};";
 
-/* By the SQNR of a layer alone. */
+/* By SQNR. */
 static const struct {
     double below;
     const char *colour, *label;
 } shades[] = {{15, "#f08a7a", "under 15 dB"}, {22, "#f8b188", "15 to 22"},
               {29, "#fdd5a3", "22 to 29"},    {36, "#feeecb", "29 to 36"},
-              {60, "#e4f2e4", "36 to 60"},    {INFINITY, "#f1f3f6", "no error"}};
+              {60, "#e4f2e4", "36 to 60"},    {INFINITY, "#f1f3f6", "above 60"}};
 
 static const char *shade_of(double db)
 {
@@ -78,6 +80,21 @@ static const char *shade_of(double db)
     while (k < COUNT_OF(shades) - 1 && !(db < shades[k].below))
         k++;
     return shades[k].colour;
+}
+
+static double own_db(const layer_error *e)
+{
+    return isnan(e->at_output) ? e->alone : e->at_output;
+}
+
+/* A long name may break after each slash. */
+static char *name_html(pool *p, const char *name)
+{
+    text t = {p};
+    text_append(&t, "", 0);
+    for (const char *c = markup(p, name); *c; c++)
+        text_printf(&t, "%c%s", *c, *c == '/' ? "<wbr>" : "");
+    return t.chars;
 }
 
 static void begin_section(text *t, const char *id, const char *title, const char *note)
@@ -120,14 +137,14 @@ static void add_traces(text *t, const comparison *c)
 static void add_graph(text *t, const diagnosis *d)
 {
     text legend = {t->pool};
-    text_printf(&legend, "The error that each layer adds alone: ");
+    text_printf(&legend, "Each layer's own error, as it reaches the output: ");
     for (int k = 0; k < COUNT_OF(shades); k++)
         text_printf(&legend, "<i style=\"--c:%s\"></i>%s", shades[k].colour, shades[k].label);
     text_printf(&legend, "<label><input type=\"checkbox\" checked> fit the width</label>");
     begin_section(t, "graph", "Graph", legend.chars);
     const char **fills = POOL_NEW(t->pool, const char *, d->net.count);
     for (int id = 0; id < d->net.count; id++)
-        fills[id] = shade_of(d->net.layers[id].alone);
+        fills[id] = shade_of(own_db(&d->net.layers[id]));
     text_printf(t, "<div class=\"pane fit\">%s</div>", drawing_svg(t->pool, d->taps->list, fills));
 }
 
@@ -150,10 +167,10 @@ static void add_row(text *t, const diagnosis *d, const layer_error *e)
     const net_layer *l = &d->taps->list->items[e->id];
     text_printf(t,
                 "<tr id=\"L%d\"%s><td><a href=\"#N%d\">%d</a><td class=\"l n\">%s<br><small>%s %s "
-                "%s</small><td>%s<td style=\"background:%s\">%s<td>%s<td>%s<td>%s<td>",
+                "%s</small><td>%s<td>%s<td style=\"background:%s\">%s<td>%s<td>%s<td>",
                 e->id, e == d->net.worst ? " class=\"worst\"" : "", e->id, e->id,
-                markup(p, e->name), markup(p, e->type), ir_shape_text(p, &e->shape),
-                layer_bits(p, l), so_far_text(p, e), shade_of(e->alone), db_text(p, e->alone),
+                name_html(p, e->name), markup(p, e->type), ir_shape_text(p, &e->shape),
+                layer_bits(p, l), so_far_text(p, e), db_text(p, e->alone), shade_of(own_db(e)),
                 db_text(p, e->at_output), markup(p, saturated_text(p, e)), channel_text(p, e));
     if (e->coverage.count > 0)
         chart_histogram(t, &e->coverage);
@@ -208,10 +225,14 @@ char *report_html(pool *parent, const diagnosis *d, const char *title, size_t ne
     chart_depth(&t, &d->net);
     add_graph(&t, d);
     add_layers(&t, d);
-    begin_section(&t, "memory", "Memory over time",
-                  "Each buffer at its address, for as long as it lives: <i class=\"region3\"></i>"
-                  "arena<i class=\"region0\"></i>rings of a few rows<i class=\"region2\"></i>MSMC"
-                  "<i class=\"region1\"></i>L2");
+    begin_section(
+        &t, "memory", "Memory over time",
+        pool_printf(p,
+                    "Each buffer at its address, for as long as it lives: <i class=\"region3\"></i>"
+                    "whole tensors<i class=\"region0\"></i>rings of a few rows%s",
+                    *list->description.device.name
+                        ? "<i class=\"region2\"></i>MSMC<i class=\"region1\"></i>L2"
+                        : ""));
     chart_memory(&t, list);
     begin_section(&t, "cost", "Cost per layer",
                   "<i class=\"macs\"></i>multiply-accumulates<i class=\"time\"></i>time on one "
