@@ -98,7 +98,7 @@ typedef struct {
 /* RT_SOFTMAX8: U8 to any type of 8 or 16 bits. A probability of 1 is steps / 2^(shift + 1) steps of
  * the output. */
 typedef struct {
-    rt_ref powers; /* 256 words, by distance from the largest input; a pixel's sum fits one */
+    rt_ref powers; /* 256 words, by distance from the largest input, from 2^32 - 1 down */
     rt_u32 steps;  /* below 2^31 */
     rt_s32 shift, zero, high;
 } rt_softmax8;

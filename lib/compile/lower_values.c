@@ -241,10 +241,9 @@ static bool emit_integer_softmax(compiler *c, const view *views)
     for (int i = 0; i < 256; i++)
         powers[i] = (float)-i * in->scale[0];
     rt_apply(FN_EXP, 0, 0, powers, powers, 256);
-    uint32_t *table = writer_add(&c->writer, 256, 4, &p.powers),
-             one = UINT32_MAX / (uint32_t)channels;
+    uint32_t *table = writer_add(&c->writer, 256, 4, &p.powers);
     for (int i = 0; i < 256; i++)
-        table[i] = (uint32_t)MIN(rint((double)powers[i] * one), one);
+        table[i] = (uint32_t)MIN(rint(ldexp(powers[i], 32)), UINT32_MAX);
     emit(c, RT_SOFTMAX8, views, 1, 1, 0, &p, sizeof p)->work *= 64;
     return true;
 }

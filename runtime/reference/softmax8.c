@@ -25,17 +25,19 @@ static void softmax_pixel(const rt_job *job, const rt_u8 *in, rt_u8 *out)
 {
     const rt_softmax8 *p = (const rt_softmax8 *)job->params;
     const rt_u32 *powers = RT_ITEMS(job, rt_u32, p->powers);
-    int channels = job->in->channels, most = 0, lift = 0, c;
-    rt_u32 total = 0, share;
+    int channels = job->in->channels, most = 0, drop = 0, c;
+    rt_u32 total = 0, carries = 0, share;
     for (c = 0; c < channels; c++)
         most = RT_MAX(most, in[c]);
-    for (c = 0; c < channels; c++)
-        total += powers[most - in[c]];
-    while (lift < 31 && !(total << lift >> 31))
-        lift++;
-    share = fraction(p->steps, total << lift);
     for (c = 0; c < channels; c++) {
-        rt_u32 steps = multiply_high(powers[most - in[c]] << lift, share) >> p->shift;
+        total += powers[most - in[c]];
+        carries += total < powers[most - in[c]];
+    }
+    for (; carries; carries >>= 1, drop++)
+        total = total >> 1 | carries << 31;
+    share = fraction(p->steps, total);
+    for (c = 0; c < channels; c++) {
+        rt_u32 steps = multiply_high(powers[most - in[c]] >> drop, share) >> p->shift;
         rt_s32 value = p->zero + (rt_s32)RT_MIN((steps + 1) >> 1, 0x20000);
         value = RT_MIN(value, p->high);
         if (job->out->size == 1)

@@ -91,7 +91,7 @@ def test_the_integer_softmax_rounds_as_floats_do(tmp_path, rng, classes, kind, s
     powers = np.exp(np.float32(0.1) * (stored - stored.max(1, keepdims=True)).astype("d"))
     want = np.minimum(powers / powers.sum(1, keepdims=True) * steps, np.iinfo(kind).max - int(zero))
     (got,) = support.run(net, (stored - 9).astype("f") * np.float32(0.1))
-    assert np.abs(got.astype("d") * steps - want).max() < 0.501 + steps * classes * 2.0**-31 + 0.01
+    assert np.abs(got.astype("d") * steps - want).max() < 0.501 + steps * (classes * 2.0**-32 + 1e-6)
 
 
 def test_a_budget_is_met_or_the_smallest_is_named(tmp_path):
@@ -127,10 +127,13 @@ def test_devices_come_by_name_or_from_a_file(tmp_path):
 
 
 def test_the_table_has_each_layers_traffic(tmp_path):
-    net = support.import_net(DEMO, tmp_path / "net", perfSimConfig="AM62A", ddrLayers=[2, -1])
+    layers = support.dump(support.import_net(DEMO, tmp_path / "net", perfSimConfig="AM62A"))["layers"]
+    inner = [layer for layer in layers if layer["type"] == "Conv"][1]
+    assert inner["ddr_bytes"] == 0 and inner["placement"].startswith("L2")
+    net = support.import_net(DEMO, tmp_path / "net", perfSimConfig="AM62A", ddrLayers=[inner["id"], -1])
     report = support.dump(net)
-    forced = report["layers"][1]
-    assert (forced["id"], forced["placement"]) == (2, "DDR")
+    forced = report["layers"][layers.index(inner)]
+    assert forced["placement"] == "DDR"
     assert forced["ddr_bytes"] == np.prod(forced["output_shape"])
     assert sum(layer["ddr_bytes"] for layer in report["layers"]) == report["device"]["ddr_bytes"]
     assert forced["estimated_us"] > 0

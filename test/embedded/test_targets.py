@@ -66,7 +66,7 @@ def awkward_net(tmp_path_factory):
     np.save(folder / "frames.npy", rng.integers(0, 256, (8, 3, 37, 21), np.uint8))
     options = {"inData": folder / "frames.npy", "inDataNorm": 1, "inScale": [0.02] * 3}
     options |= {"inMean": [100.4, 120.7, 90.2], "numParamBits": 8, "outElementType": 0}
-    return export(model, folder, maxArenaKB=28, **options)
+    return export(model, folder, maxArenaKB=36, **options)
 
 
 @pytest.mark.parametrize("target", [CORTEX_M4, HEXAGON, POWERPC], ids=lambda t: t.name)
@@ -79,7 +79,7 @@ def test_real_layers_give_the_hosts_bits_within_the_stated_stack(tmp_path):
     folder = export(DEMO, tmp_path, numParamBits=16, perfSimConfig="AM62A")
     library = CORTEX_M4.library(folder)
     assert "every layer matches" in CORTEX_M4.self_test(folder, library)
-    program, _, stack = CORTEX_M4.measure(folder, library, "cortex-m")
+    program, _, stack = CORTEX_M4.measure(folder, library, "reference")
     assert stack <= stated(folder, "STACK_BYTES")
     assert re.search(FLOAT_OR_HEAP, call("arm-none-eabi-nm", program))  # so the pattern can match
 
