@@ -25,6 +25,9 @@ isas = {
 
 # Without the second, gcc copies and spills the sums of nested loops.
 tuned_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-coalesce-vars')
+if get_option('b_sanitize') != 'none'
+  tuned_args += '-DRT_SANITIZED'
+endif
 isa_libs = []
 isa_args = []
 foreach name, isa : isas

@@ -13,7 +13,10 @@ typedef unsigned int rt_u32;
 typedef int rt_s32;
 typedef char rt_widths_hold[sizeof(short) == 2 && sizeof(int) == 4 && sizeof(float) == 4 ? 1 : -1];
 
-#if defined(__GNUC__)
+/* Instrumenting every inlined and unrolled copy of a kernel would take the compiler minutes. */
+#if defined(RT_SANITIZED)
+#define RT_INLINE static __attribute__((unused))
+#elif defined(__GNUC__)
 #define RT_INLINE static __inline__ __attribute__((always_inline, unused))
 #else
 #define RT_INLINE static

@@ -277,6 +277,10 @@ src_model *tflite_read(pool *p, const model_files *files)
     const fb_list tensors = fb_items(graph, GRAPH_TENSORS, 4),
                   inputs = fb_items(graph, GRAPH_INPUTS, 4);
     const fb_list operators = fb_items(graph, GRAPH_OPERATORS, 4);
+    if (MAX(operators.count, tensors.count) > SRC_MAX_NODES)
+        ctx_fail(pool_context(p), TIDLC_ERROR_UNSUPPORTED,
+                 "%s has more than %d operators or tensors, which is the limit", files->path,
+                 SRC_MAX_NODES);
     *m = (src_model){DIALECT_TFLITE,
                      files->path,
                      POOL_NEW(p, src_node, operators.count),

@@ -249,7 +249,7 @@ evaluation evaluate(pool *p, span net, dataset *data, const task *t)
     exec *runner = exec_open(p, net, NULL, ctx->workers);
     int outputs = tidlc_net_port_count(runner->net, TIDLC_OUTPUT);
     if (t->output < 0 || t->output >= outputs)
-        ctx_fail(ctx, TIDLC_ERROR_INVALID, "there is no output %d; the net has 0 to %d", t->output,
+        ctx_fail(ctx, TIDLC_ERROR_CALL, "there is no output %d; the net has 0 to %d", t->output,
                  outputs - 1);
     const tidlc_port *in = net_ports(p, runner->net, TIDLC_INPUT),
                      *out = net_ports(p, runner->net, TIDLC_OUTPUT);

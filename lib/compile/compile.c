@@ -127,6 +127,7 @@ static view *place_ports(compiler *c, const boundary *b)
         const ir_tensor *t = b->ports[i].tensor;
         ir_quant q = storage_of(c, t);
         records[i] = make_port(c, &b->ports[i], &q);
+        require_size(c, ir_elements(&t->shape) * tidlc_type_size(q.type) * MAX(b->batches, 1));
         views[i] = view_dense(new_buffer(c, RT_REGION_PORT + i, 0, 0), t->shape, q);
         if (i < b->count[TIDLC_INPUT])
             set_view(c, t, views[i]);

@@ -7,6 +7,8 @@
 #include "ir/ops.h"
 #include "runtime/kernel.h"
 
+#include <math.h>
+
 static void pass_layer(stream *s, net_layer *l)
 {
     pass_name(s, &l->name);
@@ -184,6 +186,40 @@ void write_notes(compiler *c, const ir_node *const *nodes, const int *constant_b
     c->writer.header->note_bytes = (rt_u32)s.out.length;
 }
 
+static bool is_below(int64_t value, int64_t end)
+{
+    return value >= 0 && value < end;
+}
+
+static bool is_shape(const ir_shape *shape)
+{
+    double elements = 1;
+    for (int k = 0; k < shape->rank; k++)
+        elements *= shape->dim[k] < 0 ? INFINITY : MAX(shape->dim[k], 1);
+    return elements <= IR_MAX_ELEMENTS;
+}
+
+/* The runtime does not look at the notes, so what they refer to is checked here. */
+static void check_description(const stream *s, const net_description *d, const tidlc_net *net)
+{
+    const rt_header *h = net->header;
+    for (int i = 0; i < d->layer_count; i++) {
+        const net_layer *l = &d->layers[i];
+        stream_require(
+            s, l->first_layer >= 0 &&
+                   is_below(l->layer_count, (int64_t)h->layer_count + 1 - l->first_layer) &&
+                   is_shape(&l->input_shape) && is_shape(&l->output_shape) &&
+                   is_below(l->place.buffer, d->buffer_count) &&
+                   is_below(l->output_type, TIDLC_BOOL + 1) && is_below(l->macs, INT64_C(1) << 58));
+        for (int k = 0; k < l->input_count; k++)
+            stream_require(s, is_below(l->inputs[k], (int64_t)h->port_count[TIDLC_INPUT] + i));
+    }
+    for (const net_write *w = d->writes; w < d->writes + d->write_count; w++)
+        stream_require(s, is_below(w->layer, h->layer_count) &&
+                              is_below(w->output, net->layers[w->layer].output_count) &&
+                              is_below(w->place.buffer, d->buffer_count));
+}
+
 net_description net_describe(pool *p, const tidlc_net *net)
 {
     const rt_header *h = net->header;
@@ -191,8 +227,10 @@ net_description net_describe(pool *p, const tidlc_net *net)
                              (size_t)h->arena_bytes + h->chip_bytes[0] + h->chip_bytes[1],
                          .device.name = ""};
     stream s = {{.pool = p}, {rt_items(net, h->notes, 1), h->note_bytes}};
-    if (h->notes)
+    if (h->notes) {
         pass_description(&s, &d);
+        check_description(&s, &d, net);
+    }
     return d;
 }
 

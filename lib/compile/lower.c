@@ -70,11 +70,16 @@ void store_reals(const ir_quant *q, const float *reals, void *stored, int count)
     }
 }
 
-buffer *new_buffer(compiler *c, int region, size_t offset, size_t bytes)
+void require_size(const compiler *c, uint64_t bytes)
 {
     if (bytes >= RT_TOO_LARGE)
         ctx_fail(c->g->ctx, TIDLC_ERROR_UNSUPPORTED,
                  "a tensor is past the limit of 2 GB; use a smaller input");
+}
+
+buffer *new_buffer(compiler *c, int region, size_t offset, size_t bytes)
+{
+    require_size(c, bytes);
     buffer *b = POOL_COPY(c->pool, buffer, (&(buffer){region, offset, bytes, -1, -1}), 1);
     b->id = c->buffer_count;
     return *POOL_PUSH(c->pool, c->buffers, c->buffer_count) = b;

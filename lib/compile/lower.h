@@ -71,6 +71,7 @@ int zero_at(const ir_quant *q, int channel);
 /* Real values as the runtime would store them on a grid along the last axis. */
 void store_reals(const ir_quant *q, const float *reals, void *stored, int count);
 
+void require_size(const compiler *c, uint64_t bytes); /* of a tensor or a port */
 buffer *new_buffer(compiler *c, int region, size_t offset, size_t bytes);
 view fresh_view(compiler *c, ir_shape shape, ir_quant q);
 view constant_view(compiler *c, const ir_tensor *t, ir_quant q);

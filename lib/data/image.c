@@ -4,6 +4,7 @@
 #include "data/stb.h"
 #include "data/values.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,8 +21,10 @@ bool image_has_suffix(const char *path)
            path_has_suffix(path, ".png") || path_has_suffix(path, ".bmp");
 }
 
-static _Noreturn void damaged(pool *p, const char *path)
+static _Noreturn void damaged(pool *p, const char *path, int error)
 {
+    if (error == ENOMEM) /* the decoder gives no other sign of it */
+        ctx_fail(pool_context(p), TIDLC_ERROR_MEMORY, "out of memory");
     ctx_fail(pool_context(p), TIDLC_ERROR_INVALID,
              "%s: the image is cut short, damaged or of a rare kind; save it again as a plain "
              "JPEG, PNG or BMP",
@@ -46,9 +49,10 @@ image image_open(pool *p, const char *path)
     if (!image_has_signature(im.file))
         ctx_fail(pool_context(p), TIDLC_ERROR_INVALID,
                  "%s: not a JPEG, PNG or BMP image; convert it to one of these", path);
+    errno = 0;
     if (!stb_measure(im.file, &im.width, &im.height, &im.channels) || im.width < 1 ||
         im.height < 1 || is_short_bmp(&im))
-        damaged(p, path);
+        damaged(p, path, errno);
     if ((int64_t)im.width * im.height > IMAGE_MAX_PIXELS)
         ctx_fail(pool_context(p), TIDLC_ERROR_UNSUPPORTED,
                  "%s: %dx%d is over the limit of %d pixels; scale the image down", path, im.width,
@@ -68,6 +72,7 @@ image image_open(pool *p, const char *path)
 static uint8_t *decode(const image *im)
 {
     const orientation o = im->stored;
+    errno = 0;
     uint8_t *stored = stb_decode(im->file, im->channels);
     if (!stored || !(o.swap || o.reverse_x || o.reverse_y))
         return stored;
@@ -93,19 +98,14 @@ image image_read(pool *p, const char *path, int channels)
     im.channels = channels ? channels : im.channels;
     im.pixels = decode(&im);
     if (!im.pixels)
-        damaged(p, path);
+        damaged(p, path, errno);
     pool_defer(p, free, im.pixels);
     return im;
 }
 
 span image_encode_png(pool *p, const image *im)
 {
-    int size;
-    uint8_t *bytes = stb_encode_png(im->pixels, im->width, im->height, im->channels, &size);
-    if (!bytes)
-        ctx_fail(pool_context(p), TIDLC_ERROR_MEMORY, "out of memory");
-    pool_defer(p, free, bytes);
-    return (span){bytes, (size_t)size};
+    return stb_encode_png(p, im->pixels, im->width, im->height, im->channels);
 }
 
 size_t frame_scratch_size(pool *p, const tidlc_port *port, const tidlc_frame *f, const char *name)
@@ -156,6 +156,7 @@ void image_job_run(image_job *job)
     single.dims[0] = 1;
     image im = job->source;
     im.pixels = decode(&im);
+    job->error = errno;
     tidlc_frame frame = as_frame(&im);
     tidlc_buffer buffer = {sizeof buffer, job->item, single.bytes, single.type, single.layout};
     job->done = im.pixels &&
@@ -166,5 +167,5 @@ void image_job_run(image_job *job)
 void image_job_check(pool *p, const image_job *job)
 {
     if (!job->done)
-        damaged(p, job->source.path);
+        damaged(p, job->source.path, job->error);
 }

@@ -37,6 +37,7 @@ typedef struct {
     void *item, *scratch;
     size_t scratch_size;
     bool done;
+    int error; /* errno after decoding */
 } image_job;
 
 image_job image_job_new(pool *p, const char *path, const tidlc_port *port, void *item);

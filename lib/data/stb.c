@@ -19,6 +19,12 @@
 #endif
 #include <stb_image.h>
 
+/* The writer aborts or overruns when an allocation returns NULL, and has no argument for an
+ * allocator. So it gets a pool this way, for the length of a call. */
+static _Thread_local pool *writer_pool;
+#define STBIW_MALLOC(size) pool_alloc(writer_pool, size, 1)
+#define STBIW_REALLOC(block, size) pool_grow(writer_pool, block, size, 1)
+#define STBIW_FREE(block) pool_release(block)
 #define STB_IMAGE_WRITE_IMPLEMENTATION
 #define STB_IMAGE_WRITE_STATIC
 #define STBI_WRITE_NO_STDIO
@@ -45,7 +51,10 @@ uint8_t *stb_decode(span file, int channels)
     return stbi_load_from_memory(file.data, (int)file.size, &width, &height, NULL, channels);
 }
 
-uint8_t *stb_encode_png(const uint8_t *pixels, int width, int height, int channels, int *size)
+span stb_encode_png(pool *p, const uint8_t *pixels, int width, int height, int channels)
 {
-    return stbi_write_png_to_mem(pixels, 0, width, height, channels, size);
+    int size;
+    writer_pool = p;
+    const uint8_t *bytes = stbi_write_png_to_mem(pixels, 0, width, height, channels, &size);
+    return (span){bytes, (size_t)size};
 }

@@ -11,6 +11,6 @@ bool stb_is_deep(span file); /* 16 bits a value */
 /* To 1 or 3 channels of 8 bits. */
 uint8_t *stb_decode(span file, int channels);
 
-uint8_t *stb_encode_png(const uint8_t *pixels, int width, int height, int channels, int *size);
+span stb_encode_png(pool *p, const uint8_t *pixels, int width, int height, int channels);
 
 #endif

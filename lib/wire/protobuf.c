@@ -67,8 +67,13 @@ static bool collect(pb_istream_t *stream, const pb_field_t *field, void **arg)
     if (type <= PB_LTYPE_LAST_PACKABLE)
         return collect_fixed(v, run, type == PB_LTYPE_FIXED32 ? 4 : 8);
     /* A scalar in the place of a string arrives in a temporary buffer. */
-    if (v->count == INT_MAX || !lies_within(v->message, run.data))
+    if (!lies_within(v->message, run.data))
         return false;
+    if (v->count == PROTO_MAX_ITEMS)
+        ctx_fail(pool_context(v->pool), TIDLC_ERROR_UNSUPPORTED,
+                 "%s has more than %d nodes, tensors or names in one list, which is the limit; "
+                 "export a smaller model",
+                 v->path, PROTO_MAX_ITEMS);
     *POOL_PUSH(v->pool, v->spans, v->count) = run;
     return true;
 }

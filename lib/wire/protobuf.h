@@ -21,7 +21,8 @@
 
 #include <pb.h>
 
-#define PROTO_MAX_DEPTH 64 /* of proto_child within proto_child */
+#define PROTO_MAX_ITEMS (1 << 20) /* messages or strings in one field */
+#define PROTO_MAX_DEPTH 64        /* of proto_child within proto_child */
 
 /* These two fail with TIDLC_ERROR_INVALID, naming `path`, on damage or too deep a nesting. */
 void proto_read(pool *p, span bytes, const char *path, const pb_msgdesc_t *fields, void *message);

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define MAX_DEPTH 64
+#define MAX_FIELDS (1 << 19)
 
 struct txt_file {
     pool *pool;
@@ -19,7 +20,7 @@ struct txt_file {
 typedef struct {
     const struct txt_file *file;
     const uint8_t *at, *end;
-    int line;
+    int line, fields;
 } parser;
 
 void txt_fail(const txt_field *at, const char *format, ...)
@@ -147,6 +148,8 @@ static txt_field *read_value(parser *in, const char *name, bool colon, int depth
     int c = peek(in);
     txt_field *f = POOL_NEW(in->file->pool, txt_field, 1);
     *f = (txt_field){name, .quoted = is_one_of(c, "\"'"), .line = in->line, .file = in->file};
+    if (++in->fields > MAX_FIELDS)
+        txt_fail(f, "the file has more than %d fields, which is the limit", MAX_FIELDS);
     if (take(in, "{<")) {
         if (depth == MAX_DEPTH)
             txt_fail(f, "messages are nested more than %d deep", MAX_DEPTH);

@@ -32,7 +32,9 @@
 #include <string.h>
 
 /* Loops over arrays of vectors are unrolled, so that the arrays become registers. */
-#if defined(__clang__)
+#if defined(RT_SANITIZED)
+#define UNROLL
+#elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 16")

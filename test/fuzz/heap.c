@@ -31,10 +31,8 @@ static bool refuses(double size)
 
 static void *counted(void *block, long sign)
 {
-    if (heap.watching && block) {
+    if (heap.watching && block)
         heap.bytes += sign * (long)malloc_usable_size(block);
-        heap.peak = heap.bytes > heap.peak ? heap.bytes : heap.peak;
-    }
     return block;
 }
 

@@ -1,4 +1,5 @@
 /* A net gets a valid checksum, and is then loaded, described and run on every instruction set. */
+#include "heap.h"
 #include "runtime/objects.h"
 #include "targets.h"
 
@@ -12,9 +13,10 @@ enum { WORKERS = 3, EXTRA_PITCH = 24 };
 /* Unlike a pool's blocks, it ends where a sanitizer's guard begins. */
 static void *exact(pool *p, size_t size)
 {
-    void *block = size > MOST_BYTES / 8 ? NULL : memalign(RT_ALIGN, size);
+    void *block = heap.bytes + (double)size <= MOST_BYTES ? memalign(RT_ALIGN, size) : NULL;
     if (!block)
         ctx_fail(pool_context(p), TIDLC_ERROR_MEMORY, "too large to try");
+    heap.bytes += (long)malloc_usable_size(block); /* free will take it off */
     pool_defer(p, free, block);
     return memset(block, 0x41, size);
 }
@@ -81,8 +83,8 @@ static void bind_port(pool *p, const tidlc_net *net, tidlc_instance *instance, i
 static void fence(pool *p, tidlc_instance *instance)
 {
     const rt_header *h = instance->weights->net->header;
-    for (int level = 0; level < TIDLC_LEVEL_COUNT; level++)
-        instance->levels[level] = exact(p, rt_level_bytes(h, level) + RT_ALIGN);
+    for (int i = 0; i < TIDLC_LEVEL_COUNT; i++)
+        instance->levels[i] = exact(p, rt_level_bytes(h, i) + RT_ALIGN);
     for (int i = 0; i < instance->worker_count; i++) {
         rt_worker *w = &instance->workers[i];
         w->scratch = exact(p, RT_ROUND_UP(instance->weights->scratch_bytes, RT_ALIGN));

@@ -1,0 +1,57 @@
+"""The fuzz targets without libFuzzer: on what it has found, and on seeded changes to good files."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx_graphs import SMOOTH, Graph, random_model, saved
+from support import TIDLC, import_net
+
+FOUND = Path(__file__).with_name("found")
+
+
+def replay(target, mutations, files, folder):
+    program = Path(TIDLC).parents[1] / "test/fuzz/replay"
+    command = [program, str(mutations), *files]
+    done = subprocess.run(command, env={"FUZZ_TARGET": target}, cwd=folder, capture_output=True)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
+    assert len(done.stdout.splitlines()) == len(files)
+
+
+@pytest.mark.parametrize("target", sorted(path.name for path in FOUND.glob("*")))
+def test_findings_stay_fixed(target, tmp_path):
+    replay(target, 0, sorted((FOUND / target).iterdir()), tmp_path)
+
+
+@pytest.mark.parametrize("bits", [8, 16, 32])
+@pytest.mark.parametrize("seed", range(3))
+def test_changed_models_and_nets_are_safe(seed, bits, tmp_path):
+    model, x = random_model(seed + bits, ["conv", "conv", *SMOOTH], 4)
+    np.save(frames := tmp_path / "frames.npy", x)
+    net = import_net(saved(tmp_path, model), tmp_path / "net", numParamBits=bits, inData=frames)
+    replay("net", 300, [net], tmp_path)
+    replay("onnx", 100, [tmp_path / "model.onnx"], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"numParamBits": 16},
+        {"maxArenaKB": 28},
+        {"perfSimConfig": "AM62A", "msmcSize": 0},
+        {"quantRangeUpdateFactor": 0.1},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("channels", [8, 20])
+def test_changed_chains_are_safe(options, channels, tmp_path, rng):
+    g = Graph(x=[1, 3, 24, 36])
+    wide = g.Conv("x", rng.normal(size=(channels, 3, 3, 3)), pads=[1] * 4)
+    weights = rng.normal(size=(channels, 1, 3, 3))
+    y = g.Conv(g.HardSwish(wide), weights, pads=[1] * 4, strides=[2, 2], group=channels)
+    y = g.Add(y, g.Conv(g.Relu(y), rng.normal(size=(channels, channels, 1, 1))))
+    model = saved(tmp_path, g.model(g.MaxPool(y, kernel_shape=[2, 2], strides=[2, 2])))
+    net = import_net(model, tmp_path / "net", inFileFormat=4, **{"numParamBits": 8} | options)
+    replay("net", 100, [net], tmp_path)

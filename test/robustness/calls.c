@@ -1,0 +1,185 @@
+/* Calls with NULL, out of range, or in the wrong order. */
+#include "job.h"
+
+#include <string.h>
+
+#define REFUSED(call) assert_int_equal(call, TIDLC_ERROR_CALL)
+
+static const char *text, *const frames[] = {"frames.txt"}, *const no_path[] = {NULL};
+static const void *bytes;
+static size_t size;
+static float values[4];
+static const tidlc_frame frame = {sizeof frame, TIDLC_FRAME_GREY, 2, 2, values};
+
+static void refuse_results(tidlc_importer *imp)
+{
+    REFUSED(tidlc_importer_serialize(imp, &bytes, &size));
+    REFUSED(tidlc_importer_summary(imp, 0, &text));
+}
+
+static void refuse_bad_arguments(tidlc_importer *imp)
+{
+    REFUSED(tidlc_importer_set_threads(imp, -1));
+    REFUSED(tidlc_importer_set_option(imp, NULL, "1"));
+    REFUSED(tidlc_importer_read_config(imp, NULL));
+    REFUSED(tidlc_importer_describe_options(imp, NULL, 0, NULL));
+    REFUSED(tidlc_importer_describe_options(imp, NULL, 9, &text));
+    REFUSED(tidlc_importer_load_model(imp, NULL));
+    REFUSED(tidlc_importer_load_model_memory(imp, NULL, values, 4, NULL, 0));
+    REFUSED(tidlc_importer_load_model_memory(imp, "a.onnx", NULL, 4, NULL, 0));
+    REFUSED(tidlc_importer_add_frames(imp, 0, TIDLC_F32, NULL, 4));
+    REFUSED(tidlc_importer_add_frames(imp, -1, TIDLC_F32, values, 4));
+    REFUSED(tidlc_importer_add_frames(imp, 0, 99, values, 4));
+    REFUSED(tidlc_importer_serialize(imp, NULL, &size));
+    REFUSED(tidlc_importer_serialize(imp, &bytes, NULL));
+    REFUSED(tidlc_importer_save(imp, -1));
+    REFUSED(tidlc_importer_summary(imp, 0, NULL));
+    assert_true(strlen(tidlc_importer_message(imp)) > 0);
+}
+
+TEST(an_importer_refuses_wrong_calls)
+{
+    job j = {.threads = 1};
+    REFUSED(tidlc_importer_create(NULL));
+    REFUSED(tidlc_importer_set_callbacks(NULL, NULL, NULL, NULL));
+    REFUSED(tidlc_importer_calibrate(NULL));
+    refuse_results(NULL);
+    refuse_bad_arguments(NULL);
+    OK(job_step(&j, 0));
+    assert_int_equal(tidlc_importer_calibrate(j.importer), TIDLC_ERROR_INVALID);
+    assert_int_equal(tidlc_importer_save(j.importer, 0), TIDLC_ERROR_INVALID);
+    for (int step = 1; step <= STEP_OUTPUT; step++) {
+        if (step <= STEP_IMPORT)
+            refuse_results(j.importer);
+        refuse_bad_arguments(j.importer);
+        OK(job_step(&j, step));
+    }
+    assert_true(j.digest == job_digest(1));
+    job_end(&j);
+}
+
+static void refuse_work(tidlc_session *s)
+{
+    REFUSED(tidlc_session_set_input(s, 0, TIDLC_F32, values, sizeof values));
+    REFUSED(tidlc_session_set_frame(s, 0, 0, &frame));
+    REFUSED(tidlc_session_load_inputs(s, frames, 1));
+    REFUSED(tidlc_session_run(s));
+    REFUSED(tidlc_session_get_output(s, 0, values, 4));
+    REFUSED(tidlc_session_run_files(s, frames, 1, "results", 0, &text));
+    REFUSED(tidlc_session_evaluate(s, *frames, 0, 0, NULL, 0, 0, &text));
+    REFUSED(tidlc_session_describe(s, 0, &text));
+    assert_true(!tidlc_session_net(s) && !tidlc_session_instance(s));
+    assert_null(tidlc_session_buffer(s, TIDLC_INPUT, 0));
+    assert_true(strlen(tidlc_session_message(s)) > 0);
+}
+
+TEST(a_session_refuses_wrong_calls)
+{
+    job j = {.threads = 1};
+    REFUSED(tidlc_session_create(NULL));
+    REFUSED(tidlc_session_set_callbacks(NULL, NULL, NULL, NULL));
+    REFUSED(tidlc_session_open(NULL, "net.bin", NULL, 1));
+    refuse_work(NULL);
+    OK(job_steps(&j, 0, STEP_OPEN - 1));
+    tidlc_session *s = j.session;
+    refuse_work(s);
+    OK(job_steps(&j, STEP_OPEN, STEP_RUN));
+    REFUSED(tidlc_session_open(s, NULL, NULL, 1));
+    REFUSED(tidlc_session_open_memory(s, NULL, 64, NULL, 1));
+    REFUSED(tidlc_session_open_memory(s, j.net, j.net_size, NULL, -1));
+    REFUSED(tidlc_session_set_input(s, 0, TIDLC_F32, NULL, 4));
+    REFUSED(tidlc_session_set_input(s, 1, TIDLC_F32, values, 4));
+    REFUSED(tidlc_session_set_frame(s, 0, 0, NULL));
+    REFUSED(tidlc_session_set_frame(s, 0, 1, &frame));
+    REFUSED(tidlc_session_load_inputs(s, NULL, 1));
+    REFUSED(tidlc_session_load_inputs(s, no_path, 1));
+    REFUSED(tidlc_session_load_inputs(s, frames, -1));
+    REFUSED(tidlc_session_get_output(s, 0, NULL, 4));
+    REFUSED(tidlc_session_get_output(s, -1, values, 4));
+    REFUSED(tidlc_session_run_files(s, frames, 1, NULL, 0, &text));
+    REFUSED(tidlc_session_run_files(s, frames, 1, "results", 0, NULL));
+    REFUSED(tidlc_session_evaluate(s, NULL, 0, 0, NULL, 0, 0, &text));
+    REFUSED(tidlc_session_evaluate(s, *frames, 9, 0, NULL, 0, 0, &text));
+    REFUSED(tidlc_session_describe(s, 0, NULL));
+    assert_true(!tidlc_session_buffer(s, 2, 0) && !tidlc_session_buffer(s, TIDLC_INPUT, 1));
+    OK(job_steps(&j, STEP_RUN, STEP_OUTPUT));
+    assert_true(j.digest == job_digest(1));
+    job_end(&j);
+}
+
+TEST(the_runtime_refuses_wrong_calls)
+{
+    static char memory[3][1 << 18];
+    const size_t room = sizeof *memory;
+    job j = {.threads = 1};
+    tidlc_net *net;
+    tidlc_weights *weights;
+    tidlc_instance *instance;
+    tidlc_port port = {sizeof port};
+    tidlc_buffer buffer = {sizeof buffer};
+    size_t sizes[TIDLC_LEVEL_COUNT];
+    int first;
+    OK(job_steps(&j, 0, STEP_OPEN));
+    REFUSED(tidlc_net_size(NULL, 64, &size));
+    REFUSED(tidlc_net_size(j.net, j.net_size, NULL));
+    REFUSED(tidlc_net_init(NULL, room, j.net, j.net_size, &net));
+    REFUSED(tidlc_net_init(memory[0], room, j.net, j.net_size, NULL));
+    OK(tidlc_net_init(memory[0], room, j.net, j.net_size, &net));
+    assert_int_equal(tidlc_net_port_count(NULL, 0) + tidlc_net_chain_count(NULL), 0);
+    REFUSED(tidlc_net_port(NULL, TIDLC_INPUT, 0, &port));
+    REFUSED(tidlc_net_port(net, 2, 0, &port));
+    REFUSED(tidlc_net_port(net, TIDLC_INPUT, 0, NULL));
+    REFUSED(tidlc_net_chain(net, -1, &first, &first));
+    REFUSED(tidlc_net_chain(net, 0, NULL, NULL));
+    REFUSED(tidlc_weights_size(NULL, NULL, &size));
+    REFUSED(tidlc_weights_size(net, NULL, NULL));
+    REFUSED(tidlc_weights_init(NULL, room, net, NULL, &weights));
+    REFUSED(tidlc_weights_init(memory[1], room, net, NULL, NULL));
+    OK(tidlc_weights_init(memory[1], room, net, NULL, &weights));
+    REFUSED(tidlc_instance_size(NULL, 1, &size));
+    REFUSED(tidlc_instance_size(weights, 0, &size));
+    REFUSED(tidlc_instance_level_sizes(NULL, &size, sizes));
+    REFUSED(tidlc_instance_level_sizes(weights, &size, NULL));
+    REFUSED(tidlc_instance_init_levels(memory[2], room, weights, NULL, sizes, &instance));
+    REFUSED(tidlc_instance_init(NULL, room, weights, 1, &instance));
+    REFUSED(tidlc_instance_init(memory[2], room, weights, 1, NULL));
+    OK(tidlc_instance_init(memory[2], room, weights, 1, &instance));
+    REFUSED(tidlc_instance_set_parallel(NULL, NULL, NULL));
+    REFUSED(tidlc_instance_set_copy(NULL, NULL, NULL));
+    REFUSED(tidlc_instance_bind(NULL, TIDLC_INPUT, 0, &buffer));
+    REFUSED(tidlc_instance_bind(instance, TIDLC_INPUT, 0, NULL));
+    REFUSED(tidlc_instance_bind(instance, TIDLC_INPUT, 0, &buffer));
+    REFUSED(tidlc_instance_run(NULL));
+    REFUSED(tidlc_instance_run_chain(instance, -1));
+    assert_int_equal(tidlc_instance_run(instance), TIDLC_ERROR_BUFFER);
+    OK(tidlc_net_port(net, TIDLC_INPUT, 0, &port));
+    REFUSED(tidlc_frame_scratch_size(NULL, &frame, &size));
+    REFUSED(tidlc_frame_scratch_size(&port, NULL, &size));
+    REFUSED(tidlc_frame_scratch_size(&port, &frame, NULL));
+    REFUSED(tidlc_frame_to_input(&port, &frame, NULL, 0, memory[2], room));
+    assert_int_equal(tidlc_frame_to_input(&port, &frame, &buffer, 0, memory[2], room),
+                     TIDLC_ERROR_BUFFER);
+    REFUSED(tidlc_frame_map_points(NULL, 2, 2, 0, values, 1));
+    REFUSED(tidlc_frame_map_points(&port, 2, 2, 0, NULL, 1));
+    job_end(&j);
+}
+
+static int call_back_in(void *importer, const char *stage, double fraction)
+{
+    (void)stage, (void)fraction;
+    return tidlc_importer_calibrate(importer) != TIDLC_ERROR_CALL;
+}
+
+TEST(a_callback_cannot_use_its_handle)
+{
+    job j = {.threads = 1};
+    OK(job_step(&j, 0));
+    OK(tidlc_importer_set_callbacks(j.importer, NULL, call_back_in, j.importer));
+    OK(job_steps(&j, 1, STEP_OUTPUT));
+    job_end(&j);
+}
+
+RUN_TESTS(cmocka_unit_test(an_importer_refuses_wrong_calls),
+          cmocka_unit_test(a_session_refuses_wrong_calls),
+          cmocka_unit_test(the_runtime_refuses_wrong_calls),
+          cmocka_unit_test(a_callback_cannot_use_its_handle))

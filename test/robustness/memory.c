@@ -1,0 +1,123 @@
+/* Running out of memory, and holding on to it. */
+#include "heap.h"
+#include "job.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int open_files(void)
+{
+    int count = 0;
+    for (int descriptor = 0; descriptor < 64; descriptor++)
+        count += fcntl(descriptor, F_GETFD) >= 0;
+    return count;
+}
+
+/* Also lets the C library make what it keeps for good. */
+static uint64_t undisturbed(void)
+{
+    job j = {.threads = 1};
+    OK(job_steps(&j, 0, job_step_count - 1));
+    uint64_t result = j.digest;
+    job_end(&j);
+    return result;
+}
+
+/* Whether the step came as far as that allocation. The C library does without some of its own. */
+static bool starve(job *j, int step, long allocation, bool from_then_on)
+{
+    heap.calls = 0;
+    heap.fail_from = allocation;
+    heap.fail_to = from_then_on ? LONG_MAX : allocation;
+    tidlc_status status = job_step(j, step);
+    heap.fail_to = 0;
+    bool reached = heap.calls >= allocation;
+    if (status && (status != TIDLC_ERROR_MEMORY || !reached))
+        fail_msg("step %d, allocation %ld: status %d: %s%s", step, allocation, status,
+                 tidlc_importer_message(j->importer), tidlc_session_message(j->session));
+    return reached;
+}
+
+/* EVERY, in the environment, tries only one allocation in so many. */
+TEST(each_allocation_may_fail)
+{
+    const char *setting = getenv("EVERY");
+    long every = setting ? strtol(setting, NULL, 10) : 1, failures = 0;
+    uint64_t wanted = undisturbed();
+    int files = open_files();
+    heap = (heap_state){true};
+    for (int from_then_on = 0; from_then_on < 2; from_then_on++) {
+        job j = {.threads = 1};
+        for (int step = 0; step < job_step_count; step++)
+            for (long k = 1; starve(&j, step, k, from_then_on);
+                 k += step == STEP_IMPORT ? every : 1)
+                failures++;
+        assert_true(j.digest == wanted);
+        job_end(&j);
+        assert_int_equal(heap.bytes, 0);
+    }
+    heap.watching = false;
+    assert_int_equal(open_files(), files);
+    assert_true(failures > 1000);
+    print_message("%ld failures\n", failures);
+}
+
+TEST(a_starved_handle_can_be_destroyed)
+{
+    undisturbed();
+    heap = (heap_state){true};
+    for (int step = 0; step < job_step_count; step++) {
+        bool reached = true;
+        for (long k = 1; reached; k += 1 + k / 2) {
+            job j = {.threads = 1};
+            OK(job_steps(&j, 0, step - 1));
+            reached = starve(&j, step, k, true);
+            job_end(&j);
+            assert_int_equal(heap.bytes, 0);
+        }
+    }
+    heap.watching = false;
+}
+
+static long mapped_pages(void)
+{
+    char text[64] = "";
+    int descriptor = open("/proc/self/statm", O_RDONLY);
+    assert_true(read(descriptor, text, sizeof text - 1) > 0);
+    close(descriptor);
+    return strtol(text, NULL, 10);
+}
+
+/* On one handle and on new ones. Pages would show what is not on the heap, such as stacks. */
+TEST(the_process_does_not_grow)
+{
+    enum { IMPORTS = 1000, INFERENCES = 100000, SETTLED = 100, SLACK_PAGES = 64 };
+    job j = {.threads = 2};
+    long bytes = 0, pages = 0;
+    int files = open_files();
+    heap = (heap_state){true};
+    for (int i = 0; i < SETTLED + IMPORTS; i++) {
+        if (i % 2 == 0)
+            job_end(&j);
+        if (i == SETTLED)
+            bytes = heap.bytes, pages = mapped_pages();
+        OK(job_steps(&j, i % 2 ? STEP_IMPORT : 0, 6));
+    }
+    job_end(&j);
+    assert_int_equal(heap.bytes, bytes);
+    OK(job_steps(&j, 0, STEP_OUTPUT));
+    bytes = heap.bytes;
+    for (int i = 0; i < INFERENCES; i++)
+        OK(job_step(&j, STEP_RUN));
+    assert_int_equal(heap.bytes, bytes);
+    job_end(&j);
+    heap.watching = false;
+    assert_true(mapped_pages() <= pages + SLACK_PAGES);
+    assert_int_equal(open_files(), files);
+}
+
+RUN_TESTS(cmocka_unit_test(each_allocation_may_fail),
+          cmocka_unit_test(a_starved_handle_can_be_destroyed),
+          cmocka_unit_test(the_process_does_not_grow))
