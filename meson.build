@@ -16,7 +16,7 @@ runtime_only = get_option('runtime_only')
 
 # Each module is a static library <name>_lib, used through <name>_dep.
 modules = ['lib/base', 'lib/wire', 'lib/data', 'lib/ir', 'frontends', 'lib/compile', 'lib/exec',
-  'lib/passes', 'quantize', 'lib/analyze', 'lib/export', 'lib/api']
+  'lib/passes', 'quantize', 'lib/analyze', 'lib/export', 'lib/offload', 'lib/api']
 foreach folder : ['include', 'runtime'] + (runtime_only ? ['lib'] : modules + ['lib', 'examples', 'test'])
   subdir(folder)
 endforeach

@@ -3,6 +3,7 @@
 #ifndef TIDLC_FRONTENDS_SOURCE_H
 #define TIDLC_FRONTENDS_SOURCE_H
 
+#include "base/map.h"
 #include "ir/graph.h"
 
 #define SRC_MAX_NODES (1 << 20)
@@ -52,5 +53,12 @@ typedef struct {
     const char **inputs, **outputs;
     int input_count, output_count;
 } src_model;
+
+/* TFLite joins tensors by number, so their names may be empty or repeated. */
+const char *src_unique_name(const map *taken, const char *name, int number);
+
+/* Gives a tensor, which has its type and shape, the grid that TFLite states for it. The arrays
+ * become its own. False if they do not fit the shape. */
+bool src_set_grid(src_tensor *t, int count, int axis, float *scales, const int *zeros);
 
 #endif

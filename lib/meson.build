@@ -12,8 +12,8 @@ if not runtime_only
   libraries += {
     'tidlc': {
       'about': 'Imports, quantizes and runs neural networks',
-      'modules': [api_lib, export_lib, analyze_lib, quantize_lib, passes_lib, exec_lib, compile_lib,
-        frontends_lib, ir_lib, data_lib, wire_lib, base_lib, runtime_lib],
+      'modules': [api_lib, offload_lib, export_lib, analyze_lib, quantize_lib, passes_lib, exec_lib,
+        compile_lib, frontends_lib, ir_lib, data_lib, wire_lib, base_lib, runtime_lib],
       # A host's own nanopb may be built with other field widths, and would then decode nothing.
       'absorbs': nanopb_archive,
       'needs': [libm, threads, cjson.partial_dependency(link_args: true, links: true)],

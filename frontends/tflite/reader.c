@@ -59,16 +59,6 @@ static _Noreturn void refuse_tensor(const reader *r, const src_tensor *t, const 
              t->name, cause);
 }
 
-/* TFLite joins tensors by number, so their names may be missing or repeated. */
-static const char *unique_name(reader *r, fb_table tensor, int index)
-{
-    const char *name = fb_text(tensor, TENSOR_NAME);
-    while (!*name || map_get(&r->names, name))
-        name = pool_printf(r->pool, "%s#%d", *name ? name : "tensor", index);
-    map_set(&r->names, name, name);
-    return name;
-}
-
 static void read_shape(const reader *r, fb_table table, src_tensor *t)
 {
     const fb_list sizes = fb_items(table, TENSOR_SHAPE, 4);
@@ -92,11 +82,6 @@ static void read_grid(const reader *r, fb_table grid, src_tensor *t)
         refuse_tensor(
             r, t,
             "is quantized by blocks or by a custom scheme; quantize it per tensor or per channel");
-    /* Converters leave ranges on real tensors and a scale of 0 on plain integers. */
-    const bool integers = t->type >= 0 && t->type <= TIDLC_S64 && t->type != TIDLC_F32;
-    if (!integers || !scales.count || (scales.count == 1 && fb_real_at(scales, 0) == 0))
-        return;
-
     float *scale = POOL_NEW(r->pool, float, scales.count);
     int *zero = POOL_NEW(r->pool, int, scales.count);
     for (int c = 0; c < scales.count; c++) {
@@ -104,16 +89,11 @@ static void read_grid(const reader *r, fb_table grid, src_tensor *t)
         if (point != (int32_t)point)
             fb_damaged(&r->file, "a zero point of tensor '%s' is out of range", t->name);
         zero[c] = (int)point;
-        /* A channel of zeros may have a scale of 0. */
-        scale[c] = fb_real_at(scales, c) == 0 ? 1e-20f : fb_real_at(scales, c);
+        scale[c] = fb_real_at(scales, c);
     }
-    /* Early converters gave a bias the axis of its weights. */
-    const int axis = scales.count > 1 && t->shape.rank > 1 ? (int)fb_int(grid, GRID_AXIS, 4, 0) : 0;
-    if (scales.count > 1 &&
-        (axis < 0 || axis >= t->shape.rank || t->shape.dim[axis] != scales.count))
+    if (!src_set_grid(t, scales.count, (int)fb_int(grid, GRID_AXIS, 4, 0), scale, zero))
         fb_damaged(&r->file, "the %d scales of tensor '%s' do not fit its shape", scales.count,
                    t->name);
-    t->quant = (ir_quant){t->type, scales.count, axis, scale, zero};
 }
 
 /* Large data lies after the FlatBuffer. `slot` has its offset, and the next one its size. */
@@ -153,7 +133,8 @@ static void unpack_values(const reader *r, fb_table table, src_tensor *t, int bi
 static void read_tensor(reader *r, fb_table table, int index)
 {
     src_tensor *t = &r->model->tensors[index];
-    t->name = unique_name(r, table, index);
+    t->name = src_unique_name(&r->names, fb_text(table, TENSOR_NAME), index);
+    map_set(&r->names, t->name, t);
     const uint64_t code = fb_unsigned(table, TENSOR_TYPE, 1);
     const int bits = code < COUNT_OF(element_types) ? element_types[code].bits : 0;
     t->type = bits ? element_types[code].type : -1;
@@ -226,7 +207,7 @@ static void read_options(pool *p, fb_table op, const tflite_options *known, src_
     const fb_table table = fits ? fb_child(op, OPERATOR_OPTIONS) : (fb_table){op.file};
     int slot = 0;
     for (const tflite_field *field = known->fields; field->name; field++, slot++)
-        if (field->kind != SLOT_IGNORED)
+        if (field->kind != SLOT_IGNORED && field->kind != SLOT_RETIRED)
             *POOL_PUSH(p, node->attrs, node->attr_count) = read_field(p, table, slot, field);
     /* A newer schema's option may change the result. Nothing reads it, so the node is refused. */
     for (const int end = MIN(fb_slot_count(table), 64); slot < end; slot++)

@@ -51,6 +51,7 @@ static const char *const mirror_modes[] = {"REFLECT", "SYMMETRIC", NULL};
 #define INT(name) {#name, SLOT_INT}
 #define REAL(name) {#name, SLOT_REAL}
 #define IGNORED(name) {#name, SLOT_IGNORED}
+#define RETIRED(name) {#name, SLOT_RETIRED}
 #define ACTIVATION {"fused_activation_function", SLOT_BYTE, 0, activations}
 #define WINDOW {"padding", SLOT_BYTE, 0, paddings}, INT(stride_w), INT(stride_h)
 #define DILATION {"dilation_w_factor", SLOT_INT, 1}, {"dilation_h_factor", SLOT_INT, 1}
@@ -59,7 +60,7 @@ static const char *const mirror_modes[] = {"REFLECT", "SYMMETRIC", NULL};
 FIELDS(activation, ACTIVATION);
 FIELDS(add, ACTIVATION, IGNORED(pot_scale_int16));
 FIELDS(batch_matmul, FLAG(adj_x), FLAG(adj_y), IGNORED(asymmetric_quantize_inputs));
-FIELDS(bilinear, IGNORED(new_height), IGNORED(new_width), FLAG(align_corners),
+FIELDS(bilinear, RETIRED(new_height), RETIRED(new_width), FLAG(align_corners),
        FLAG(half_pixel_centers));
 FIELDS(block, INT(block_size));
 FIELDS(concatenation, INT(axis), ACTIVATION);
@@ -156,6 +157,43 @@ src_attr tflite_integer_option(pool *p, const tflite_field *field, int64_t value
             return (src_attr){field->name, 1, .texts = &field->choices[i]};
     const char *number = pool_printf(p, "%" PRId64, value);
     return (src_attr){field->name, 1, .texts = POOL_COPY(p, const char *, &number, 1)};
+}
+
+/* The interpreter's structures have the schema's fields in its order, each as an int, a float, a
+ * bool, or eight ints and their count. Two of the enumerations count from 1. */
+static src_attr parsed_field(pool *p, const tflite_field *field, const uint8_t *data, size_t *at)
+{
+    enum { LIST = 8 };
+    if (field->kind == SLOT_BYTE && !field->choices)
+        return tflite_integer_option(p, field, data[(*at)++]);
+    *at = (*at + sizeof(int) - 1) / sizeof(int) * sizeof(int);
+    const uint8_t *bytes = data + *at;
+    *at += sizeof(int);
+    if (field->kind == SLOT_REAL)
+        return (src_attr){field->name, 1, .reals = POOL_COPY(p, float, bytes, 1)};
+    int values[LIST + 1];
+    memcpy(values, bytes, field->kind == SLOT_INTS ? sizeof values : sizeof *values);
+    if (field->kind != SLOT_INTS)
+        return tflite_integer_option(
+            p, field,
+            (int64_t)*values - (field->choices == paddings || field->choices == mirror_modes));
+    int64_t *ints = POOL_NEW(p, int64_t, LIST);
+    for (int i = 0; i < LIST; i++)
+        ints[i] = values[i];
+    return (src_attr){field->name, MAX(0, MIN(values[LIST], LIST)), ints};
+}
+
+void tflite_parsed_operator(pool *p, src_node *node, int code, const void *data)
+{
+    const tflite_options *known = tflite_operator_options(code);
+    node->type = tflite_operator_name(p, code);
+    size_t at = 0;
+    for (const tflite_field *f = known && data ? known->fields : NULL; f && f->name; f++) {
+        if (f->kind == SLOT_IGNORED) /* an int, unless only ignored fields follow it */
+            at += sizeof(int);
+        else if (f->kind != SLOT_RETIRED)
+            *POOL_PUSH(p, node->attrs, node->attr_count) = parsed_field(p, f, data, &at);
+    }
 }
 
 static void read_flexible_options(const fb_file *f, src_node *node)

@@ -9,7 +9,8 @@
 enum { TFLITE_CUSTOM = 32 };
 
 typedef enum {
-    SLOT_IGNORED, /* deprecated, implied by the tensors, or only a choice of kernel */
+    SLOT_IGNORED, /* implied by the tensors, or only a choice of kernel */
+    SLOT_RETIRED, /* only files have its slot */
     SLOT_BYTE,    /* or a boolean */
     SLOT_INT,
     SLOT_REAL,
@@ -34,6 +35,9 @@ const tflite_options *tflite_operator_options(int64_t code); /* NULL if it has n
 
 /* The attribute for a SLOT_BYTE or SLOT_INT field, from the value that a file would hold. */
 src_attr tflite_integer_option(pool *p, const tflite_field *field, int64_t value);
+
+/* Sets the type and attributes of a builtin operator, from the interpreter's builtin_data. */
+void tflite_parsed_operator(pool *p, src_node *node, int code, const void *data);
 
 /* Sets the type, domain and attributes of a custom operator. `where` names it in a failure. */
 void tflite_custom_operator(pool *p, src_node *node, const char *code, span bytes,

@@ -27,6 +27,8 @@ typedef struct {
 
 static const src_model *read_model(const tidlc_importer *imp, pool *p, const options *o)
 {
+    if (imp->built)
+        return imp->built;
     model_files files = imp->in_memory;
     files.dialect = opt_int(o, OPT_modelType, 0, -1);
     if (files.path)

@@ -64,6 +64,7 @@ static void changed(tidlc_importer *imp, option_key key)
         pool_free(imp->memory_pool);
         imp->memory_pool = NULL;
         imp->in_memory = (model_files){0};
+        imp->built = NULL;
     }
 }
 
@@ -154,6 +155,16 @@ tidlc_status tidlc_importer_load_model_memory(tidlc_importer *importer, const ch
     importer->in_memory = files;
     handle_keep(h, &importer->memory_pool);
     return handle_leave(h);
+}
+
+tidlc_status importer_load_built(tidlc_importer *importer, const src_model *model)
+{
+    HANDLE_ENTER(importer);
+    handle_require(&importer->h, model, "the graph is NULL, or has no outputs");
+    options_set(importer->options, "inputNetFile", model->path);
+    changed(importer, OPT_inputNetFile);
+    importer->built = model;
+    return handle_leave(importer);
 }
 
 tidlc_status tidlc_importer_add_frames(tidlc_importer *importer, int input, int type,

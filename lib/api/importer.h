@@ -29,12 +29,16 @@ struct tidlc_importer {
     pool *memory_pool;
     const src_model *parsed; /* read ahead by tidlc_importer_load_model, or NULL */
     pool *parsed_pool;
-    added_frames *frames; /* by input */
+    const src_model *built; /* node by node, and the caller's; or NULL */
+    added_frames *frames;   /* by input */
     int frame_inputs;
     import_result result;
     pool *result_pool;
     bool current; /* nothing has changed since the result was made */
 };
+
+/* As tidlc_importer_load_graph. The model must outlive the importer. */
+tidlc_status importer_load_built(tidlc_importer *importer, const src_model *model);
 
 /* The import. It uses up the call's scratch pool. */
 void import_run(tidlc_importer *imp);

@@ -91,6 +91,11 @@ void options_check(const options *o, pool *scratch)
 {
     text problems = {.pool = scratch};
     options_find_conflicts(o, &problems);
+    for (option_key key = 0; key < OPT_COUNT; key++)
+        if (option_table[key].offload && opt_count(o, key))
+            opt_problem(o, key, &problems, "only the delegate and the provider take it; %s%s",
+                        option_table[key].sets ? "an import takes " : "remove it",
+                        option_table[key].sets ? option_table[key].sets : "");
     if (any_is(o, OPT_inDataNorm, 1) && !(opt_count(o, OPT_inMean) && opt_count(o, OPT_inScale)))
         opt_problem(o, OPT_inDataNorm, &problems, "1 needs both inMean and inScale; add %s",
                     opt_count(o, OPT_inMean)    ? "inScale (1 leaves the scale as it is)"

@@ -17,6 +17,8 @@ typedef struct {
     const char *words;   /* for the values from 0, between blanks; "-" marks one that is invalid */
     const char *alias;
     const char *group; /* the heading that starts here */
+    bool offload;      /* only the delegate and the provider take it */
+    const char *sets;  /* the import key that gets its value, or NULL */
 } option_info;
 
 extern const option_info option_table[OPT_COUNT];

@@ -90,6 +90,44 @@ OPTION(writeTraceLevel, KIND_INT, PER_NET, 0, 3, "0", "Writes each layer's outpu
 OPTION(debugTraceLevel, KIND_INT, PER_NET, 0, 3, "0", "Logs each layer as it runs on the first frame: 1 its shape and time, 2 also its values' range")
 OPTION(traceDumpBaseName, KIND_PATH, PER_NET, 0, 0, "the config's name, in the net's folder", "Start of the traces' paths")
 
+/* TI's open runtimes (OSRT). Their own spelling is the alias. */
+#define OFFLOAD(key, ...) OPTION(key, __VA_ARGS__, .offload = true)
+#define ADVANCED(key, ...) OFFLOAD(key, __VA_ARGS__, .alias = "advanced_options:" #key)
+#define DETECTION(key, ...) OFFLOAD(key, __VA_ARGS__, .alias = "object_detection:" #key)
+#define SETS(key) "as for " #key, "Sets " #key, .sets = #key
+OFFLOAD(compile, KIND_INT, PER_NET, 0, 1, "0", "1 calibrates on the first runs, and writes the nets to artifacts_folder", "no yes", .alias = "import", .group = "Delegate and provider only")
+OFFLOAD(artifacts_folder, KIND_PATH, PER_NET, 0, 0, "required to calibrate", "Where the compile phase writes the nets, and later sessions find them")
+OFFLOAD(tensor_bits, KIND_INT, PER_NET, 8, 32, "8, with 16 where 8 collapses", "Bits of weights and activations: 8, 16, or 32 for float", .sets = "numParamBits")
+OFFLOAD(num_threads, KIND_INT, PER_NET, 0, 1024, "TFLite's number, or 0 in ONNX Runtime", "Threads of an inference; 0 is one for each processor")
+OFFLOAD(debug_level, KIND_INT, PER_NET, 0, 6, "0", "From 1, the report and the notes are logged. It also sets debugTraceLevel and writeTraceLevel as TI's runtimes do")
+OFFLOAD(deny_list, KIND_NAMES, PER_LIST, 0, 0, "none", "Operator types left to the host. TFLite's go by name or by number", .alias = "deny_list:layer_type")
+OFFLOAD(deny_names, KIND_NAMES, PER_LIST, 0, 0, "none", "Nodes left to the host, by their name or their first output's", .alias = "deny_list:layer_name")
+OFFLOAD(allow_list, KIND_NAMES, PER_LIST, 0, 0, "all", "The only operator types to take, beside allow_names", .alias = "allow_list:layer_type")
+OFFLOAD(allow_names, KIND_NAMES, PER_LIST, 0, 0, "all", "The only nodes to take, beside allow_list", .alias = "allow_list:layer_name")
+OFFLOAD(max_num_subgraphs, KIND_INT, PER_NET, 1, 1e9, "no limit", "The smallest subgraphs beyond this number are left to the host")
+ADVANCED(max_num_subgraph_nodes, KIND_INT, PER_NET, 1, 1e9, "no limit", "A subgraph with more nodes is divided. Those that compute constants do not count")
+ADVANCED(calibration_frames, KIND_INT, PER_NET, 1, 1e9, "20", "Runs that the compile phase calibrates on")
+OFFLOAD(accuracy_level, KIND_INT, PER_NET, 0, 9, "the full search", "Sets calibrationOption to 64, 7 or 132; with 9, to the sum of the next five keys' bits", "simple advanced outliers - - - - - - custom")
+ADVANCED(activation_clipping, KIND_INT, PER_NET, 0, 1, "1", "Bit 1, for accuracy_level 9")
+ADVANCED(weight_clipping, KIND_INT, PER_NET, 0, 1, "1", "Bit 2, for accuracy_level 9")
+ADVANCED(bias_calibration, KIND_INT, PER_NET, 0, 1, "1", "Bit 4, for accuracy_level 9")
+ADVANCED(channel_wise_quantization, KIND_INT, PER_NET, 0, 1, "0", "Bit 8, for accuracy_level 9")
+ADVANCED(bias_clipping, KIND_INT, PER_NET, 0, 1, "0", "Bit 64, for accuracy_level 9")
+ADVANCED(quantization_scale_type, KIND_INT, PER_NET, 0, 4, "the most accurate", "Sets quantizationStyle to 2, 3, 5 or 6", "np2 p2 - prequantized asymmetric")
+ADVANCED(calibration_iterations, KIND_INT, PER_NET, -1, 1e5, SETS(biasCalibrationIterations))
+ADVANCED(output_feature_16bit_names_list, KIND_NAMES, PER_LIST, 0, 0, SETS(outputFeature16bitNamesList))
+ADVANCED(params_16bit_names_list, KIND_NAMES, PER_LIST, 0, 0, SETS(params16bitNamesList))
+ADVANCED(mixed_precision_factor, KIND_REAL, PER_NET, -1, 100, SETS(mixedPrecisionFactor))
+ADVANCED(prequantized_model, KIND_INT, PER_NET, 0, 1, SETS(preQuantizedModel))
+ADVANCED(quant_params_proto_path, KIND_PATH, PER_NET, 0, 0, SETS(quantParamsPrototxtFile))
+ADVANCED(pre_batchnorm_fold, KIND_INT, PER_NET, 0, 2, SETS(foldPreBnConv2D))
+DETECTION(meta_arch_type, KIND_INT, PER_NET, -1, 100, SETS(metaArchType))
+DETECTION(meta_layers_names_list, KIND_PATH, PER_NET, 0, 0, SETS(metaLayersNamesList))
+DETECTION(confidence_threshold, KIND_REAL, PER_NET, 0, 1, SETS(confidenceThreshold))
+DETECTION(nms_threshold, KIND_REAL, PER_NET, 0, 1, SETS(nmsThreshold))
+DETECTION(top_k, KIND_INT, PER_NET, 1, 1e6, SETS(topK))
+DETECTION(keep_top_k, KIND_INT, PER_NET, 1, 1e6, SETS(keepTopK))
+
 /* Accepted with a note: they change no result. */
 #define UNUSED(key, why, ...) OPTION(key, KIND_UNUSED, .meaning = why, __VA_ARGS__)
 #define TOOL(key) UNUSED(key, "tidlc needs no other program", )
@@ -116,6 +154,16 @@ BACK_END(spatialSplitLayersNames) BACK_END(use16BitForTopK)
 UNUSED(layersGroupId, "chose a TDA2 core for each layer; to import a part, set inDataNamesList and outDataNamesList", )
 UNUSED(conv2dKernelType, "chose TDA2's sparse or dense kernels; kernels are now chosen for you", )
 INFERENCE(totNumClasses) INFERENCE(writeBinsAsHeader)
+#define TI_RUNTIME(key) OFFLOAD(key, KIND_UNUSED, .meaning = "only steers TI's open runtimes")
+#define TI_ADVANCED(key) ADVANCED(key, KIND_UNUSED, .meaning = "only steers TI's open runtimes")
+TI_RUNTIME(tidl_tools_path) TI_RUNTIME(ti_internal_nc_flag) TI_RUNTIME(model_type)
+TI_RUNTIME(core_number) TI_RUNTIME(core_start_idx) TI_RUNTIME(platform) TI_RUNTIME(version)
+TI_RUNTIME(c7x_codegen) TI_ADVANCED(high_resolution_optimization) TI_ADVANCED(inference_mode)
+TI_ADVANCED(num_cores) TI_ADVANCED(single_core_layers_names_list) TI_ADVANCED(batch_mode)
+TI_ADVANCED(packetize_mode) TI_ADVANCED(partial_init_during_compile) TI_ADVANCED(network_name)
+TI_ADVANCED(enable_custom_layers) TI_ADVANCED(enable_shape_folding) TI_ADVANCED(log_file_name)
+TI_ADVANCED(c7x_firmware_version) TI_ADVANCED(custom_layers_names_list) TI_ADVANCED(temp_buffer_dir)
+ADVANCED(add_data_convert_ops, KIND_UNUSED, .meaning = "a subgraph always has the host's types and layouts")
 
 /* Refused, but for one harmless value if they have one. */
 #define REFUSED(key, harmless, remedy) OPTION(key, KIND_REFUSED, .unset = harmless, .meaning = remedy)
@@ -133,7 +181,14 @@ REFUSED(sampleInData, NULL, "this TDA2 key became inData")
 REFUSED(rawSampleInData, NULL, "this TDA2 key became inFileFormat: 0 for an image, 1 for raw data")
 REFUSED(numSampleInData, NULL, "this TDA2 key became numFrames")
 REFUSED(preProcType, NULL, "this TDA2 key became inDataNorm, inMean, inScale, inDataFormat, inResizeType, resizeWidth and resizeHeight")
+DETECTION(nms_type, KIND_REFUSED, .unset = "0", .meaning = "only upright boxes are suppressed; remove the key")
 
+#undef OFFLOAD
+#undef ADVANCED
+#undef DETECTION
+#undef SETS
+#undef TI_RUNTIME
+#undef TI_ADVANCED
 #undef TYPES
 #undef SIZE_LIMIT
 #undef UNUSED

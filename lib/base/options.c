@@ -132,9 +132,11 @@ static const char *unknown_key(pool *p, const char *typed)
         return "no such key in an import config; if this is a device file, name it in "
                "perfSimConfig";
     const char *nearest = option_table[0].name;
-    for (option_key key = 1; key < OPT_COUNT; key++)
-        if (edit_distance(typed, option_table[key].name) < edit_distance(typed, nearest))
-            nearest = option_table[key].name;
+    for (int i = 0; i < 2 * OPT_COUNT; i++) {
+        const char *name = i % 2 ? option_table[i / 2].alias : option_table[i / 2].name;
+        if (name && edit_distance(typed, name) < edit_distance(typed, nearest))
+            nearest = name;
+    }
     return pool_printf(p, "no such key; the nearest is %s, and `tidlc options` lists them all",
                        nearest);
 }

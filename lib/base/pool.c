@@ -83,6 +83,16 @@ void pool_free(pool *p)
     pool_release(p);
 }
 
+void pool_adopt(pool *parent, pool *p)
+{
+    block *b = block_of(p);
+    b->prev->next = b->next;
+    b->next->prev = b->prev;
+    b->prev = &parent->ring;
+    b->next = parent->ring.next;
+    b->next->prev = parent->ring.next = b;
+}
+
 context *pool_context(const pool *p)
 {
     return p->ctx;

@@ -15,7 +15,8 @@ typedef struct {
 
 pool *pool_root(context *ctx);
 pool *pool_new(pool *parent);
-void pool_free(pool *p); /* takes NULL */
+void pool_free(pool *p);                /* takes NULL */
+void pool_adopt(pool *parent, pool *p); /* from its former parent, of the same context */
 context *pool_context(const pool *p);
 
 /* Calls release(object) when the pool is freed, or at once if that cannot be arranged. */
@@ -28,8 +29,8 @@ void pool_release(const void *payload); /* frees one block early; takes NULL */
 #define POOL_NEW(p, type, count) ((type *)pool_alloc(p, (size_t)(count), sizeof(type)))
 #define POOL_COPY(p, type, data, count) ((type *)pool_copy(p, data, (size_t)(count), sizeof(type)))
 
-/* Returns the block (which may be NULL) with room for `count` items, growing geometrically. It keeps
- * its contents, and new room is zero. */
+/* Returns the block (which may be NULL) with room for `count` items, growing geometrically. It
+ * keeps its contents, and new room is zero. */
 void *pool_grow(pool *p, void *payload, size_t count, size_t size);
 
 /* Appends a zeroed item to a growing array and yields its address. Earlier addresses go stale. */

@@ -51,14 +51,40 @@ size_t port_elements(const tidlc_port *port)
     return port->bytes / tidlc_type_size(port->type);
 }
 
-static double from_half(const uint8_t *bytes)
+typedef union {
+    float value;
+    uint32_t bits;
+} single;
+
+/* In a float's fields, a half's magnitude is 2^112 too small, subnormals included. */
+static float from_half(const uint8_t *bytes)
 {
     uint16_t bits;
     memcpy(&bits, bytes, sizeof bits);
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent == 31 ? (fraction ? NAN : INFINITY)
-                                 : ldexp(fraction + (exponent ? 1024 : 0), MAX(exponent, 1) - 25);
-    return bits >> 15 ? -size : size;
+    single f = {.bits = (bits & 0x7fffU) << 13 | ((bits & 0x7c00) == 0x7c00 ? 0x7f800000U : 0)};
+    f.value *= 0x1p112F;
+    f.bits |= (bits & 0x8000U) << 16;
+    return f.value;
+}
+
+void values_from_halves(const void *halves, size_t count, float *reals)
+{
+    for (size_t i = 0; i < count; i++)
+        reals[i] = from_half((const uint8_t *)halves + 2 * i);
+}
+
+void values_to_halves(const float *reals, size_t count, uint16_t *halves)
+{
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t all = (single){reals[i]}.bits, size = all & 0x7fffffff;
+        /* Beside 0.5, a float's last place is a subnormal half's. */
+        const uint32_t small = (single){fabsf(reals[i]) + 0.5F}.bits - 0x3f000000;
+        const uint32_t usual = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
+        const uint32_t half = size > 0x7f800000   ? 0x7e00
+                              : size < 0x38800000 ? small
+                                                  : MIN(usual, 0x7c00);
+        halves[i] = (uint16_t)(half | (all >> 16 & 0x8000));
+    }
 }
 
 static void widen(int type, const uint8_t *in, size_t count, double *out)

@@ -46,6 +46,15 @@ def grid_of(detail):
     return scale or 1.0, zero
 
 
+def stored(detail, x):
+    """Real values as an interpreter's tensor holds them."""
+    scale, zero = detail["quantization"]
+    if scale:
+        limits = np.iinfo(detail["dtype"])
+        x = np.clip(np.rint(x / scale) + zero, limits.min, limits.max)
+    return x.astype(detail["dtype"])
+
+
 def interpret(content, inputs, optimized=False):
     """Runs the model on real values. Returns the interpreter, which keeps every tensor."""
     kernels = litert.OpResolverType.AUTO if optimized else litert.OpResolverType.BUILTIN_REF
@@ -56,11 +65,7 @@ def interpret(content, inputs, optimized=False):
     )
     run.allocate_tensors()
     for detail, x in zip(run.get_input_details(), inputs):
-        scale, zero = grid_of(detail)
-        if detail["quantization"][0]:
-            limits = np.iinfo(detail["dtype"])
-            x = np.clip(np.rint(x / scale) + zero, limits.min, limits.max)
-        run.set_tensor(detail["index"], x.astype(detail["dtype"]))
+        run.set_tensor(detail["index"], stored(detail, x))
     run.invoke()
     return run
 
@@ -229,9 +234,9 @@ def quantized(source, dtype):
             scale = parameters.scale.reshape(
                 [-1 if k == axis else 1 for k in range(value.ndim)] or []
             )
-            stored = np.rint(value.astype("d") / scale) + parameters.zeroPoint[0]
-            stored = np.clip(stored, np.iinfo(kind).min, np.iinfo(kind).max).astype(kind)
-            model.buffers[tensor.buffer].data = np.frombuffer(stored.tobytes(), "B")
+            levels = np.rint(value.astype("d") / scale) + parameters.zeroPoint[0]
+            levels = np.clip(levels, np.iinfo(kind).min, np.iinfo(kind).max).astype(kind)
+            model.buffers[tensor.buffer].data = np.frombuffer(levels.tobytes(), "B")
         return parameters
 
     for index in graph.inputs:
