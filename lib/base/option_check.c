@@ -92,7 +92,7 @@ void options_check(const options *o, pool *scratch)
     text problems = {.pool = scratch};
     options_find_conflicts(o, &problems);
     for (option_key key = 0; key < OPT_COUNT; key++)
-        if (option_table[key].offload && opt_count(o, key))
+        if (option_table[key].offload && option_table[key].kind < KIND_UNUSED && opt_count(o, key))
             opt_problem(o, key, &problems, "only the delegate and the provider take it; %s%s",
                         option_table[key].sets ? "an import takes " : "remove it",
                         option_table[key].sets ? option_table[key].sets : "");

@@ -212,11 +212,14 @@ options *settings_for_subgraph(pool *p, const options *import, const host_graph 
     static const option_key detection[] = {OPT_metaArchType, OPT_confidenceThreshold,
                                            OPT_nmsThreshold, OPT_topK, OPT_keepTopK};
     options *o = options_copy(p, import);
-    if (parts->count > 1 && opt_count(o, OPT_quantParamsPrototxtFile))
-        opt_fail(o, OPT_quantParamsPrototxtFile,
-                 "it describes one subgraph, and there are %d; remove it, or set max_num_subgraphs "
-                 "= 1",
-                 parts->count);
+    static const option_key single[] = {OPT_quantParamsPrototxtFile, OPT_reportFile,
+                                        OPT_traceDumpBaseName};
+    for (int i = 0; parts->count > 1 && i < COUNT_OF(single); i++)
+        if (opt_count(o, single[i]))
+            opt_fail(o, single[i],
+                     "it is for one subgraph, and there are %d; remove it, or set "
+                     "max_num_subgraphs = 1",
+                     parts->count);
     keep_own_names(o, OPT_outputFeature16bitNamesList, g, parts, subgraph);
     keep_own_names(o, OPT_params16bitNamesList, g, parts, subgraph);
 
