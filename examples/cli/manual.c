@@ -84,8 +84,9 @@ static void print_completion(const cJSON *keys)
             printf(" %s", word->valuestring);
         printf("' ;;\n");
     }
-    printf("        esac\n    fi\n    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$2\")\n}\n"
-           "complete -o default -F _tidlc tidlc\n");
+    printf(
+        "        esac\n    fi\n    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$2\")\n}\n"
+        "complete -o default -F _tidlc tidlc\n");
 }
 
 int command_manual(const arguments *a)
