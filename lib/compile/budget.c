@@ -8,7 +8,7 @@
 
 /* Tuned kernels are passed over when their scratch does not fit, so some is always set aside. */
 #define SCRATCH_SHARE 16
-#define AMPLE_SCRATCH (64 << 10)
+#define AMPLE_SCRATCH (24 << 10)
 
 typedef struct {
     compiler *c;

@@ -52,6 +52,7 @@ static void pass_description(stream *s, net_description *d)
     d->buffers = pass_records(s, d->buffers, &d->buffer_count, sizeof *d->buffers);
     d->outputs = pass_words(s, d->outputs, &d->output_count);
     pass_bytes(s, &d->archive);
+    pass_word(s, &d->live_bytes);
     device *chip = &d->device;
     pass_name(s, &chip->name);
     int *words[] = {&chip->kilobytes[TIDLC_LEVEL_MSMC],
@@ -178,6 +179,7 @@ void write_notes(compiler *c, const ir_node *const *nodes, const int *constant_b
         outputs[d.output_count] = ir_is_constant(t) ? -1 : data_ids[t->id];
     }
     d.outputs = outputs;
+    d.live_bytes = (int)c->live_bytes;
     d.device = c->options->device ? *c->options->device : (device){""};
     d.archive = archive_write(c, nodes, count);
     stream s = {.out.pool = c->pool};

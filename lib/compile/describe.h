@@ -56,6 +56,7 @@ typedef struct {
     net_layer *layers;
     int layer_count;
     size_t arena_bytes; /* of tensors and rings on all levels, for one worker */
+    int live_bytes;     /* the most that the first level holds at one time */
     device device;      /* without a name, if it was compiled for none */
     const net_write *writes;
     const net_buffer *buffers;

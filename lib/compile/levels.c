@@ -20,6 +20,7 @@ typedef struct {
         size_t bytes; /* of all */
         int blocks;
         bool resident;
+        double cost;
     } * weights; /* by layer */
     double cost;
 } workspace;
@@ -29,19 +30,26 @@ typedef struct {
     size_t capacity[TIDLC_LEVEL_COUNT];
     space *spaces[TIDLC_LEVEL_COUNT];
     workspace *workspaces; /* by chain */
+    double share;          /* of the room for tensors that the choice of chains counts on */
 } planner;
+
+static double tile_traffic(const tile *t)
+{
+    return (double)t->place.bytes / t->place.ring * t->copied * rt_image_count(t->layer->tensors);
+}
 
 static double likely_cost(const candidate *k, const void *arg)
 {
-    const size_t *capacity = arg;
-    size_t l2 = capacity[TIDLC_LEVEL_L2], msmc = capacity[TIDLC_LEVEL_MSMC];
+    const planner *s = arg;
+    size_t l2 = s->capacity[TIDLC_LEVEL_L2], msmc = s->capacity[TIDLC_LEVEL_MSMC];
     size_t work = k->ring_bytes + (k->count > 1 ? k->weight_bytes : MIN(k->weight_bytes, l2 / 2));
     if (k->count > 1 && (work > (l2 + msmc) / 8 * 7 || k->ring_bytes > MAX(l2, msmc) / 8 * 7))
         return INFINITY;
     /* A tensor lies in one level, so a large one gains nothing from the other. */
     size_t room = k->live_bytes + work <= l2 ? l2 : msmc - MIN(msmc, work - MIN(work, l2));
     return k->time * (k->ring_bytes > l2 ? 1.5 : 1) +
-           (k->live_bytes > room ? TRAFFIC_TIME * (double)k->used_bytes : 0);
+           ((double)k->live_bytes > s->share * (double)room ? TRAFFIC_TIME * (double)k->used_bytes
+                                                            : 0);
 }
 
 /* In the first level of the two that has room. */
@@ -95,9 +103,9 @@ static workspace borrow(const planner *s, int index, const chain *ch, bool whole
                    POOL_NEW(s->plan.pool, struct weights, ch->count)};
     for (tile *t = w.tiles.items; t < w.tiles.items + w.tiles.count; t++)
         if (!take(s, &t->place, TIDLC_LEVEL_L2, true))
-            w.cost += IN_PLACE_COST * (double)t->place.bytes / t->place.ring * t->copied;
+            w.cost += IN_PLACE_COST * tile_traffic(t);
     for (int k = 0; k < ch->count; k++)
-        w.cost += take_weights(s, index, ch, k, whole, &w.weights[k]);
+        w.cost += w.weights[k].cost = take_weights(s, index, ch, k, whole, &w.weights[k]);
     return w;
 }
 
@@ -180,11 +188,9 @@ static void keep_weights(const planner *s)
             for (int k = 0; k < p->chains[i].count; k++) {
                 struct weights *w = &s->workspaces[i].weights[k];
                 place home = {.bytes = w->bytes, .last = p->chain_count - 1};
-                bool costly = w->place.region == RT_REGION_ARENA ||
-                              (w->blocks && p->chains[i].step_count > 1);
-                if (home.bytes && !w->resident && (pass || costly) &&
+                if (home.bytes && !w->resident && (pass || w->cost > 0) &&
                     take(s, &home, TIDLC_LEVEL_MSMC, false))
-                    *w = (struct weights){home, w->bytes, 0, true};
+                    *w = (struct weights){home, w->bytes, 0, true, w->cost};
             }
         }
     }
@@ -201,27 +207,60 @@ static void write_staging(compiler *c, const chain *ch, const workspace *work)
     }
 }
 
-plan plan_levels(compiler *c)
+/* The traffic that a plan adds to the ports' and the weights' one pass. */
+static double extra_traffic(const planner *s)
+{
+    const plan *p = &s->plan;
+    double bytes = 0;
+    for (int i = 0; i < p->chain_count; i++) {
+        const workspace *w = &s->workspaces[i];
+        bytes += w->cost;
+        for (const tile *t = w->tiles.items; t < w->tiles.items + w->tiles.count; t++)
+            bytes += tile_traffic(t);
+        for (int k = 0; k < p->chains[i].count; k++)
+            bytes -= w->weights[k].resident ? (double)w->weights[k].bytes + w->weights[k].cost : 0;
+        if (ring_place(p, i)->region == RT_REGION_ARENA)
+            bytes += IN_PLACE_COST * (double)ring_place(p, i)->bytes;
+    }
+    return bytes;
+}
+
+static planner try_share(compiler *c, candidates all, double share)
 {
     const device *d = c->options->device;
-    planner s = {0};
+    pool *p = pool_new(c->pool);
+    planner s = {.share = share};
     for (int level = TIDLC_LEVEL_MSMC; level <= TIDLC_LEVEL_L2; level++)
         s.capacity[level] = (size_t)MAX((int64_t)d->kilobytes[level] * 1024 - LEVEL_MARGIN, 0);
-    candidates chosen = {POOL_NEW(c->pool, candidate, c->layer_count)};
-    find_cheapest(c, find_candidates(c), likely_cost, s.capacity, &chosen);
-    plan *p = &s.plan;
-    *p = plan_candidates(c, c->pool, chosen);
-    s.workspaces = POOL_NEW(c->pool, workspace, p->chain_count);
+    candidates chosen = {POOL_NEW(p, candidate, c->layer_count)};
+    find_cheapest(c, all, likely_cost, &s, &chosen);
+    s.plan = plan_candidates(c, p, chosen);
+    s.workspaces = POOL_NEW(p, workspace, chosen.count);
     for (int level = TIDLC_LEVEL_MSMC; level <= TIDLC_LEVEL_L2; level++)
-        s.spaces[level] = space_new(c->pool, p->chain_count);
-
-    for (int i = 0; i < p->chain_count; i++)
+        s.spaces[level] = space_new(p, chosen.count);
+    for (int i = 0; i < chosen.count; i++)
         reserve(&s, i);
     place_tensors(&s);
-    for (int i = 0; i < p->chain_count; i++)
+    for (int i = 0; i < chosen.count; i++)
         choose_workspace(&s, i);
     if (d->keeps_weights)
         keep_weights(&s);
+    return s;
+}
+
+plan plan_levels(compiler *c)
+{
+    /* Longer chains than the tensors need can avoid a spill, or leave room for weights to stay. */
+    static const double shares[] = {1, 0.8, 0.6, 0.4, 0.2, 0.1};
+    candidates all = find_candidates(c);
+    planner s = try_share(c, all, shares[0]);
+    for (int i = 1; i < COUNT_OF(shares); i++) {
+        planner other = try_share(c, all, shares[i]);
+        bool better = extra_traffic(&other) < extra_traffic(&s);
+        pool_free((better ? s : other).plan.pool);
+        s = better ? other : s;
+    }
+    plan *p = &s.plan;
     pack_arena(p);
     for (int level = TIDLC_LEVEL_MSMC; level <= TIDLC_LEVEL_L2; level++)
         p->bytes[level] = space_top(s.spaces[level]);

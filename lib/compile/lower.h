@@ -49,6 +49,7 @@ typedef struct {
     int buffer_count;
     const float **gains; /* the scales that move at run time */
     int gain_count;
+    size_t live_bytes; /* of the plan */
     bool exact; /* a fixed-point net, whose float layers must give the same bits everywhere */
 } compiler;
 

@@ -160,4 +160,5 @@ void pack_arena(plan *p)
     for (int i = 0; i < count; i++)
         requests[i].place->offset = requests[i].best_offset;
     p->bytes[TIDLC_LEVEL_DDR] = best;
+    p->live_bytes = goal;
 }

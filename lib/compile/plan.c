@@ -59,6 +59,7 @@ static rt_chain write_chain(const plan *p, int index)
 static void note_places(const plan *p)
 {
     find_users(p->c);
+    p->c->live_bytes = p->live_bytes;
     for (int i = 0; i < p->c->buffer_count; i++) {
         buffer *b = p->c->buffers[i];
         const place *at = &p->places[p->places[i].host];

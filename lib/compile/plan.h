@@ -48,6 +48,7 @@ typedef struct {
     place *places; /* by buffer id; then one for each chain's rings */
     int place_count;
     size_t bytes[TIDLC_LEVEL_COUNT];
+    size_t live_bytes; /* the most in the arena at one time */
 } plan;
 
 static inline const rt_tensor *layer_output(const layer *l)

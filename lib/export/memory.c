@@ -64,6 +64,7 @@ void memory_json(json root, const tidlc_net *net, const net_description *d)
 {
     static const char *const levels[] = {"ddr", "msmc", "l2"};
     sizes s = measure(root.pool, net);
+    json_number(root, "live_bytes", d->live_bytes);
     json_number(root, "flash_bytes", (double)s.flash);
     json_number(root, "repacked_bytes", (double)s.prepared);
     json_number(root, "instance_bytes", (double)s.instance);

@@ -38,6 +38,7 @@ static void the_arena_is_near_the_largest_live_set(void **state)
             net_open(m->pool, compile_with(m, (compile_options){.chains = CHAINS_NONE}));
         net_description d = net_describe(m->pool, net);
         size_t least = most_alive(&d, (int)net->header->layer_count);
+        assert_int_equal(d.live_bytes, least);
         assert_in_range(d.arena_bytes, least, least + least / 20);
         maker_free(m);
     }
