@@ -55,11 +55,11 @@ static int is_requant(const rt_job *job, const rt_requant *r, rt_u32 channels)
 {
     return WITHIN(r->kind, RT_PLAIN, RT_REQUANT_KINDS - 1) && job->out->type == TIDLC_U8 &&
            HOLDS(r->bias, channels, 4) && HOLDS(r->scale, channels, 4) &&
-           (r->kind == RT_PLAIN ? MAY_HOLD(r->limits, channels, 4)
-                                : HOLDS(r->limits, channels, 4) && HOLDS(r->rest, channels, 4)) &&
+           (r->kind == RT_PLAIN && !r->clamps ? !r->limits : HOLDS(r->limits, channels, 4)) &&
+           (r->kind == RT_PLAIN || HOLDS(r->rest, channels, 4)) &&
            (r->kind < RT_SLOPES || HOLDS(r->gains, channels, 4)) &&
-           (r->kind < RT_EVEN ||
-            (HOLDS(r->curve, 3 * RT_SEGMENTS, 2) && WITHIN(r->segment_bits, 0, 11)));
+           (r->kind < RT_EVEN || HOLDS(r->curve, 3 * RT_SEGMENTS, 2)) &&
+           WITHIN(r->segment_bits, 0, r->kind == RT_GATED ? 14 : 11);
 }
 
 /* What dense and depthwise convolutions share; `channels` is the padded count. */
@@ -116,10 +116,14 @@ static int check_depthwise(const rt_job *job)
 {
     PARAMS(rt_conv);
     int channels = job->in->channels;
-    return is_window(job, &p->window) && p->arithmetic == RT_Q8 && job->in->type == TIDLC_U8 &&
+    return is_window(job, &p->window) &&
+           (p->arithmetic == RT_Q8
+                ? job->in->type == TIDLC_U8
+                : p->arithmetic == RT_Q16 && job->in->type == TIDLC_S16 && !p->weight_bias) &&
            job->input_count == 1 + !!p->residual && channels == job->out->channels && p->pad &&
            HOLDS(p->weights,
-                 rt_times((rt_u32)channels, (rt_u32)(p->window.size[0] * p->window.size[1])), 1) &&
+                 rt_times((rt_u32)channels, (rt_u32)(p->window.size[0] * p->window.size[1])),
+                 job->in->size) &&
            is_conv_end(job, (rt_u32)RT_ROUND_UP(channels, RT_BLOCK));
 }
 

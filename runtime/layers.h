@@ -25,6 +25,7 @@ typedef enum {
     RT_PLAIN,
     RT_LINEAR, /* with fraction bits, for a residual */
     RT_SLOPES, /* one slope for each sign */
+    RT_GATED,  /* -x clamp(x / 2^(segment_bits + 1) + 1/2, 0, 1) */
     RT_EVEN,   /* max(x, 0) + curve(|x|) */
     RT_ODD,    /* sign(x) curve(|x|) */
     RT_REQUANT_KINDS
@@ -35,11 +36,12 @@ typedef struct {
     rt_s32 kind;
     rt_ref bias;   /* the sum starts here */
     rt_ref scale;  /* (multiplier, shift) */
-    rt_ref limits; /* (offset, high << 8 | low); RT_PLAIN may have none */
+    rt_ref limits; /* (offset, high << 8 | low); RT_PLAIN has them only if it clamps */
     rt_ref rest;   /* (the residual's multiplier, the last multiplier); from RT_LINEAR on */
     rt_ref gains;  /* (for x >= 0, for x < 0); from RT_SLOPES on */
     rt_ref curve;  /* halves: the segments' constant, then linear, then quadratic terms */
     rt_s32 segment_bits;
+    rt_s32 clamps; /* false if the limits are 0 and 255 */
 } rt_requant;
 
 typedef struct {
@@ -59,7 +61,8 @@ typedef enum {
  * RT_CONV's weights suit any processor's dot products, so they are used where they lie. A step is
  * 64 bytes: four bytes of weights for each channel of a block. A run is the weights of `run_taps`
  * neighbouring taps, padded with zeros to whole steps. A block has its runs in the order of the
- * taps, and a group has its blocks. RT_DEPTHWISE is RT_Q8 only, with weights [tap][channel]. */
+ * taps, and a group has its blocks. RT_DEPTHWISE has weights [tap][channel], and is RT_Q8,
+ * or RT_Q16 on S16 with one block. */
 typedef struct {
     rt_window window;
     rt_s32 arithmetic, groups;
@@ -83,10 +86,12 @@ typedef struct {
     rt_s32 zero;
 } rt_pack;
 
-/* RT_MULTIPLY: the sum is (a - zero a) (b - zero b). RT_SUM: it is that of all pixels. */
+/* RT_MULTIPLY: the sum is (a - zero a) (b - zero b). RT_SUM: it is that of all pixels, times
+ * `weight`. */
 typedef struct {
     rt_requant requant;
     rt_ref zeros; /* by channel: (a's, b's) */
+    rt_u32 weight;
 } rt_product;
 
 /* RT_MAX_POOL has an rt_window, and U8 tensors. RT_LOOKUP has a table. RT_COPY has nothing, and
@@ -117,7 +122,7 @@ typedef struct {
     rt_finish finish;
 } rt_elementwise;
 
-/* RT_WINDOW: a pool, or a depthwise convolution that is not RT_Q8. Inputs: image, residual?. */
+/* RT_WINDOW: a pool, or a depthwise convolution on real values. Inputs: image, residual?. */
 typedef enum { RT_WINDOW_MAX, RT_WINDOW_MEAN, RT_WINDOW_WEIGHTED } rt_window_kind;
 
 typedef struct {

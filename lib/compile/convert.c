@@ -58,7 +58,10 @@ void convert(compiler *c, view from, view to)
     int source = view_unit_axis(&from), target = view_unit_axis(&to);
     int grid = MAX(grid_axis(&from), grid_axis(&to));
     view between = {0};
-    if (source != target && runs_along(&from, source) && runs_along(&to, target))
+    /* One kernel takes an image from planes of floats to pixels of bytes. */
+    bool colours = from.quant.type == TIDLC_F32 && to.quant.type == TIDLC_U8 &&
+                   to.shape.dim[target] == 3 && (grid < 0 || grid == target);
+    if (!colours && source != target && runs_along(&from, source) && runs_along(&to, target))
         between = view_size(&to) <= view_size(&from) ? with_unit_axis(c, from, source, to.quant)
                                                      : with_unit_axis(c, to, target, from.quant);
     else if (grid_axis(&from) >= 0 && grid_axis(&to) >= 0 && grid_axis(&from) != grid_axis(&to))
@@ -70,7 +73,7 @@ void convert(compiler *c, view from, view to)
     }
     view pair[] = {from, to};
     order_axes(pair, target, grid == target ? -1 : grid);
-    view_fold(pair, 2, grid < 0 ? 0 : grid == target ? 1 : 2);
+    view_fold(pair, 2, colours && source != target ? 1 : grid < 0 ? 0 : grid == target ? 1 : 2);
     ir_epilogue none = ir_no_epilogue();
     rt_elementwise params = {.finish = make_finish(c, &none, 0)};
     emit(c, RT_ELEMENTWISE, pair, 1, 1, ALL_REAL, &params, sizeof params);

@@ -209,16 +209,23 @@ static layer *emit_depthwise(compiler *c, const ir_node *n, const view *views, i
 {
     size_t channels = (size_t)s->channels,
            taps = (size_t)p->window.size[0] * (size_t)p->window.size[1];
-    if (p->arithmetic == RT_Q8) {
-        int8_t *weights = writer_add(&c->writer, channels * taps, 1, &p->weights);
-        for (size_t i = 0; i < channels * taps; i++)
-            weights[i % taps * channels + i / taps] = (int8_t)n->fixed->weights[i];
-        c->weights[n->id] = (weight_place){p->weights, RT_Q8};
+    bool halves = p->arithmetic == RT_Q16 && view_size(views) == 2 && s->reach < 255.0 * 0x1p16 &&
+                  !n->fixed->zero;
+    if (p->arithmetic == RT_Q8 || halves) {
+        void *weights = writer_add(&c->writer, channels * taps, halves ? 2 : 1, &p->weights);
+        for (size_t i = 0; i < channels * taps; i++) {
+            size_t at = i % taps * channels + i / taps;
+            if (halves)
+                ((int16_t *)weights)[at] = n->fixed->weights[i];
+            else
+                ((int8_t *)weights)[at] = (int8_t)n->fixed->weights[i];
+        }
+        c->weights[n->id] = (weight_place){p->weights, p->arithmetic};
         write_pad(c, views, NULL, &p->pad);
         uint64_t real = write_epilogue(c, s, views, p);
         return emit(c, RT_DEPTHWISE, views, inputs, 1, real, p, sizeof *p);
     }
-    /* A few taps of 16 bits are no faster in integers, so they are applied as real values. */
+    /* Weights whose sums could overflow are applied as real values. */
     const ir_fixed *f = p->arithmetic == RT_Q16 ? n->fixed : NULL;
     rt_sliding params = {p->window, RT_WINDOW_WEIGHTED,
                          .finish = make_finish(c, &n->epilogue, s->channels)};

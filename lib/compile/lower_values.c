@@ -81,7 +81,7 @@ static bool emit_product(compiler *c, const ir_node *n, const view *views)
     s.reach = 255 * 255;
     for (int i = 0; i < s.channels; i++)
         s.unit[i] = scale_at(&views[0].quant, i) * scale_at(&views[1].quant, i);
-    rt_product params;
+    rt_product params = {0};
     if (!fit_requant(c, &s, &params.requant))
         return false;
     int32_t *zeros = writer_add(&c->writer, (size_t)padded_count(&s), 4, &params.zeros);
@@ -174,12 +174,13 @@ static bool emit_sum(compiler *c, const view *views, bool mean)
     ir_epilogue none = ir_no_epilogue();
     sum_spec s = new_sum_spec(c, view_dim(views, 1), 1, &none, &views[1].quant);
     double pixels = (double)view_dim(views, 2) * view_dim(views, 3);
-    s.reach = 255 * pixels;
+    /* A weight makes the sum's unit finer than the output's, as the epilogue needs. */
+    rt_product params = {.weight = (rt_u32)MAX(0x1p20 / pixels, 1)};
+    s.reach = 255 * pixels * params.weight;
     for (int i = 0; i < s.channels; i++) {
-        s.unit[i] = scale_at(&views->quant, i) / (mean ? pixels : 1);
-        s.start[i] = -pixels * zero_at(&views->quant, i);
+        s.unit[i] = scale_at(&views->quant, i) / (mean ? pixels : 1) / params.weight;
+        s.start[i] = -pixels * params.weight * zero_at(&views->quant, i);
     }
-    rt_product params = {0};
     if (!is_fixed_u8(c, &views->quant) || !fit_requant(c, &s, &params.requant))
         return false;
     emit(c, RT_SUM, views, 1, 1, 0, &params, sizeof params)->split = RT_SPLIT_NOTHING;

@@ -38,7 +38,7 @@ rt_finish make_finish(compiler *c, const ir_epilogue *e, int channels)
 }
 
 /* A function as max(x, 0) + curve(|x|), or as centre + sign(x) curve(|x|), where the curve is flat
- * from `domain` on. */
+ * from `domain` on; or a hard swish with its knee there. */
 typedef struct {
     rt_requant_kind kind;
     double domain, centre;
@@ -56,7 +56,7 @@ static shape shape_of(const sum_spec *s)
     case FN_SILU: return (shape){e->a > 0 ? RT_EVEN : RT_REAL, 10 / e->a};
     case FN_GELU:
     case FN_GELU_TANH: return (shape){RT_EVEN, 4.5};
-    case FN_HARD_SWISH: return (shape){hard ? RT_EVEN : RT_REAL, knee};
+    case FN_HARD_SWISH: return (shape){hard ? RT_GATED : RT_REAL, 0.5 / e->a};
     case FN_SIGMOID: return (shape){RT_ODD, 10, 0.5};
     case FN_TANH: return (shape){RT_ODD, 5};
     case FN_HARD_SIGMOID: return (shape){hard ? RT_ODD : RT_REAL, knee, 0.5};
@@ -82,8 +82,13 @@ static bool fit_curve(const sum_spec *s, shape *f, rt_requant *r, int16_t *terms
     double least = f->domain / SURE_RANGE, low, high;
     for (int i = 0; i < s->channels; i++) {
         useful_range(s, i, &low, &high);
-        least = MAX(least,
-                    MAX(s->unit[i] * 1.0001, f->kind == RT_EVEN ? (high + 0.3) / SURE_RANGE : 0));
+        least =
+            MAX(least, MAX(s->unit[i] * 1.0001, f->kind != RT_ODD ? (high + 0.3) / SURE_RANGE : 0));
+    }
+    if (f->kind == RT_GATED) {
+        r->segment_bits = MIN(ilogb(f->domain / least), 14);
+        f->x_unit = f->y_unit = ldexp(f->domain, -r->segment_bits);
+        return r->segment_bits >= 0;
     }
     r->segment_bits = ilogb(f->domain / RT_SEGMENTS / least);
     if (r->segment_bits < 2)
@@ -146,7 +151,7 @@ static bool fit_channel(const sum_spec *s, shape f, int channel, int32_t *words)
     if (f.kind == RT_PLAIN)
         return fit_product(s, channel, scale, zero, 11, words);
 
-    double gain[2] = {1, f.kind == RT_ODD ? -1 : 1};
+    double gain[2] = {f.kind == RT_GATED ? -1 : 1, f.kind == RT_ODD ? -1 : 1};
     useful_range(s, channel, &low, &high);
     if (f.kind == RT_SLOPES) {
         gain[1] = e->slopes ? e->slopes[channel] : e->a;
@@ -178,21 +183,22 @@ bool fit_requant(compiler *c, const sum_spec *s, rt_requant *r)
     *r = (rt_requant){RT_REAL};
     if (f.kind == RT_REAL || !is_fixed_u8(c, s->out) ||
         (s->residual && !is_fixed_u8(c, s->residual)) ||
-        (f.kind >= RT_EVEN && !fit_curve(s, &f, r, terms)))
+        (f.kind >= RT_GATED && !fit_curve(s, &f, r, terms)))
         return false;
     size_t count = (size_t)padded_count(s);
     int32_t *arrays = POOL_NEW(c->pool, int32_t, ARRAYS * count);
-    bool clamps = f.kind != RT_PLAIN;
+
     for (int i = 0; i < s->channels; i++) {
         int32_t words[ARRAYS] = {0};
         if (!fit_channel(s, f, i, words))
             return false;
-        clamps |= words[LIMITS] != 0xff00;
+        r->clamps |= (words[LIMITS] & 0xffff) != 0xff00;
         for (size_t k = 0; k < ARRAYS; k++)
             arrays[k * count + (size_t)padded_index(s, i)] = words[k];
     }
     rt_ref *refs[ARRAYS] = {&r->bias, &r->scale, &r->limits, &r->rest, &r->gains};
-    bool used[ARRAYS] = {true, true, clamps, f.kind >= RT_LINEAR, f.kind >= RT_SLOPES};
+    bool used[ARRAYS] = {true, true, r->clamps || f.kind != RT_PLAIN, f.kind >= RT_LINEAR,
+                         f.kind >= RT_SLOPES};
     for (size_t k = 0; k < ARRAYS; k++)
         *refs[k] = used[k] ? writer_copy(&c->writer, arrays + k * count, count, 4) : 0;
     r->curve = f.kind >= RT_EVEN ? writer_copy(&c->writer, terms, COUNT_OF(terms), 2) : 0;

@@ -34,6 +34,35 @@ RT_INLINE vi vf_to_int(vf x)
     return vf_bits(x + RT_ROUNDER) - 0x4b400000;
 }
 
+/* To U8 or S16. The zero point is added after rounding, so that ties ignore it. */
+RT_INLINE vi vi_quantize(vf x, int type, vf inverse, vf zero)
+{
+    vf low = (type == TIDLC_U8 ? 0.0F : -32768.0F) - zero;
+    vf high = (type == TIDLC_U8 ? 255.0F : 32767.0F) - zero;
+    return vf_bits(vf_min(vf_max(x * inverse, low), high) + RT_ROUNDER) -
+           vf_bits(RT_ROUNDER - zero);
+}
+
+/* The real values of n elements of U8, S16 or F32. */
+RT_INLINE vf vf_load_stored(const rt_u8 *p, int type, vf scale, vf zero, int n)
+{
+    if (type == TIDLC_F32)
+        return vf_load((const float *)p, n);
+    if (type == TIDLC_U8)
+        return (vf_from_int(vi_load_u8(p, n)) - zero) * scale;
+    return (vf_from_int(vi_load_s16((const rt_s16 *)p, n)) - zero) * scale;
+}
+
+RT_INLINE void vf_store_stored(rt_u8 *p, int type, vf x, vf inverse, vf zero, int n)
+{
+    if (type == TIDLC_F32)
+        vf_store((float *)p, x, n);
+    else if (type == TIDLC_U8)
+        vi_store_u8(p, vi_quantize(x, type, inverse, zero), n);
+    else
+        vi_store_s16((rt_s16 *)p, vi_quantize(x, type, inverse, zero), n);
+}
+
 RT_INLINE vf vf_round(vf x)
 {
     vf size = vf_abs(x), big = vf_set(8388608.0F), sum = size + big;

@@ -114,46 +114,28 @@ static void store_one(int type, void *p, float value, float zero)
 /* The callers fix `type` and `by_value`, so that each case gets a loop of its own. */
 RT_INLINE void load_runs(const rt_plane *p, const runs *r, float *to, int type, int by_value)
 {
+    ptrdiff_t size = p->size;
     const rt_u8 *from = r->start;
     int k, i, n, length = r->length;
     for (k = 0; k < r->count; k++, from += p->step, to += length) {
         vf scale = vf_set(r->scale[r->by_run ? k : 0]), zero = vf_set(r->zero[r->by_run ? k : 0]);
-        for (i = 0, n = length; n > 0; i += LANES, n -= LANES) {
-            if (type == TIDLC_F32) {
-                vf_store(to + i, vf_load((const float *)from + i, n), n);
-            } else {
-                vi stored = type == TIDLC_U8 ? vi_load_u8(from + i, n)
-                                             : vi_load_s16((const rt_s16 *)from + i, n);
-                vf_store(to + i, (vf_from_int(stored) - GRID(zero)) * GRID(scale), n);
-            }
-        }
+        for (i = 0, n = length; n > 0; i += LANES, n -= LANES)
+            vf_store(to + i, vf_load_stored(from + i * size, type, GRID(scale), GRID(zero), n), n);
     }
 }
 
 RT_INLINE void store_runs(const rt_plane *p, const runs *r, const float *from, int type,
                           int by_value)
 {
-    vf low = vf_set(type == TIDLC_U8 ? 0.0F : -32768.0F),
-       high = vf_set(type == TIDLC_U8 ? 255.0F : 32767.0F);
+    ptrdiff_t size = p->size;
     rt_u8 *to = r->start;
     int k, i, n, length = r->length;
     for (k = 0; k < r->count; k++, to += p->step, from += length) {
         vf inverse = vf_set(r->inverse[r->by_run ? k : 0]),
            zero = vf_set(r->zero[r->by_run ? k : 0]);
-        for (i = 0, n = length; n > 0; i += LANES, n -= LANES) {
-            vf x = vf_load(from + i, n);
-            if (type == TIDLC_F32) {
-                vf_store((float *)to + i, x, n);
-            } else { /* the zero point is added after rounding, so that ties ignore it */
-                vf shifted = x * GRID(inverse) + RT_ROUNDER + GRID(zero);
-                vi stored = vf_bits(vf_min(vf_max(shifted, low + RT_ROUNDER), high + RT_ROUNDER)) -
-                            0x4b400000;
-                if (type == TIDLC_U8)
-                    vi_store_u8(to + i, stored, n);
-                else
-                    vi_store_s16((rt_s16 *)to + i, stored, n);
-            }
-        }
+        for (i = 0, n = length; n > 0; i += LANES, n -= LANES)
+            vf_store_stored(to + i * size, type, vf_load(from + i, n), GRID(inverse), GRID(zero),
+                            n);
     }
 }
 

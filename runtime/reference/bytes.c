@@ -27,12 +27,13 @@ static void run_sum(const rt_job *job)
     const rt_product *p = (const rt_product *)job->params;
     int y, x, c;
     for (c = 0; c < job->out->channels; c++) {
-        rt_u32 sum = RT_ITEMS(job, rt_u32, p->requant.bias)[c];
+        rt_u32 sum = 0;
         for (y = 0; y < job->in->height; y++) {
             const rt_u8 *in = rt_row(job->in, y) + c;
             for (x = 0; x < job->in->width; x++)
                 sum += in[x * job->in->step];
         }
+        sum = sum * p->weight + RT_ITEMS(job, rt_u32, p->requant.bias)[c];
         job->out->base[c] = rt_requantize(job, &p->requant, c, (rt_s32)sum, 0);
     }
 }

@@ -169,15 +169,19 @@ RT_ALWAYS(rt_choose_conv_reference, run_conv)
 static void depthwise_block(const rt_job *job, block *b)
 {
     const rt_conv *p = (const rt_conv *)job->params;
-    const rt_s8 *w = RT_ITEMS(job, rt_s8, p->weights) + b->index;
     const rt_u32 *extra = RT_ITEMS(job, rt_u32, p->weight_bias);
+    rt_u32 size = (rt_u32)job->in->size;
+    const rt_u8 *w = (const rt_u8 *)rt_items(job->net, p->weights, size) + (size_t)b->index * size;
     int tap, n;
-    start(b, RT_ITEMS(job, rt_s32, p->requant.bias));
-    for (tap = 0; tap < p->window.size[0] * p->window.size[1]; tap++, w += job->in->channels) {
+    start(b, size == 1 ? RT_ITEMS(job, rt_s32, p->requant.bias) : NULL);
+    for (tap = 0; tap < p->window.size[0] * p->window.size[1];
+         tap++, w += (size_t)job->in->channels * size) {
         const rt_u8 *x = tap_pixel(job, &p->window, &b->tile, tap);
-        x = (x ? x : RT_ITEMS(job, rt_u8, p->pad)) + b->index;
-        for (n = 0; n < b->tile.channels; n++)
-            b->whole[n] += x[n] * ((rt_u32)w[n] + (extra ? extra[b->index + n] : 0));
+        x = (x ? x : (const rt_u8 *)rt_items(job->net, p->pad, size)) + (size_t)b->index * size;
+        for (n = 0; size == 1 && n < b->tile.channels; n++)
+            b->whole[n] += x[n] * ((rt_u32)(rt_s8)w[n] + (extra ? extra[b->index + n] : 0));
+        for (n = 0; RT_REALS && size == 2 && n < b->tile.channels; n++)
+            b->whole[n] += (rt_u32)(((const rt_s16 *)x)[n] * ((const rt_s16 *)w)[n]);
     }
     finish(job, b);
 }

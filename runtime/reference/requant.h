@@ -26,8 +26,8 @@ RT_INLINE rt_s32 rt_curve(const rt_s16 *terms, int segment_bits, rt_s32 x)
     rt_s32 u = RT_MIN(x < 0 ? -x : x, (RT_SEGMENTS << segment_bits) - 1);
     rt_s32 w = (u << (15 - segment_bits)) & 0x7fff, slope;
     terms += u >> segment_bits;
-    slope = rt_saturate16(terms[RT_SEGMENTS] + rt_multiply15(w, terms[RT_SEGMENTS + RT_SEGMENTS]));
-    return rt_saturate16(terms[0] + rt_multiply15(w, slope));
+    slope = (rt_s16)(terms[RT_SEGMENTS] + rt_multiply15(w, terms[RT_SEGMENTS + RT_SEGMENTS]));
+    return (rt_s16)(terms[0] + rt_multiply15(w, slope));
 }
 
 /* `sum` includes the bias, and `c` indexes the arrays. */
@@ -35,12 +35,17 @@ RT_INLINE rt_u8 rt_requantize(const rt_job *job, const rt_requant *r, int c, rt_
                               int residual)
 {
     rt_s32 scale = RT_ITEMS(job, rt_s32, r->scale)[c];
-    rt_s32 limits = r->limits ? RT_ITEMS(job, rt_s32, r->limits)[c] : 0xff00;
+    rt_s32 limits = r->limits ? RT_ITEMS(job, rt_s32, r->limits)[c] : 0;
     rt_s32 v = rt_multiply15(rt_saturate16(sum >> (scale & 31)), RT_HIGH(scale));
     if (r->kind >= RT_SLOPES) {
         rt_s32 gains = RT_ITEMS(job, rt_s32, r->gains)[c];
-        rt_s32 gain = r->kind != RT_EVEN && v < 0 ? RT_LOW(gains) : RT_HIGH(gains);
-        if (r->kind != RT_SLOPES) {
+        rt_s32 gain =
+            (r->kind == RT_SLOPES || r->kind == RT_ODD) && v < 0 ? RT_LOW(gains) : RT_HIGH(gains);
+        if (r->kind == RT_GATED) {
+            rt_s32 knee = 1 << r->segment_bits;
+            v = rt_multiply15(v,
+                              (-knee - RT_CLAMP(v, -knee, knee)) * (1 << (14 - r->segment_bits)));
+        } else if (r->kind != RT_SLOPES) {
             rt_s32 y = rt_curve(RT_ITEMS(job, rt_s16, r->curve), r->segment_bits, v);
             v = r->kind == RT_EVEN ? rt_saturate16(y + RT_MAX(v, 0)) : y;
         }
@@ -51,6 +56,7 @@ RT_INLINE rt_u8 rt_requantize(const rt_job *job, const rt_requant *r, int c, rt_
         v = rt_saturate16(v + rt_multiply15(residual << 7, RT_HIGH(rest)));
         v = rt_multiply15(v, RT_LOW(rest));
     }
+    limits = r->clamps ? limits : 0xff00;
     return (rt_u8)RT_CLAMP(v, limits & 0xff, limits >> 8 & 0xff);
 }
 

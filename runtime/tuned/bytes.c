@@ -85,7 +85,7 @@ void RT_NAME(rt_choose_max_pool)(const rt_job *job, rt_choice *choice)
     *choice = (rt_choice){run_max_pool, .scratch_bytes = row_bytes(job)};
 }
 
-static void run_lookup(const rt_job *job)
+RT_INLINE void look_up(const rt_job *job, bool flips)
 {
     const rt_u8 *table = RT_ITEMS(job, rt_u8, ((const rt_lookup *)job->params)->table);
     bool flat = rt_is_dense(job->in) && rt_is_dense(job->out);
@@ -94,10 +94,30 @@ static void run_lookup(const rt_job *job)
         for (int x = 0; x < (flat ? 1 : job->out->width); x++) {
             const rt_u8 *in = rt_pixel(job->in, y, x);
             rt_u8 *out = rt_pixel(job->out, y, x);
-            for (int i = 0; i < length; i += VBYTES)
-                vb_store(out + i, vb_lookup(table, vb_load(in + i, length - i)), length - i);
+            for (int i = 0; i < length; i += VBYTES) {
+                vi bytes = vb_load(in + i, length - i);
+                vb_store(out + i, flips ? bytes ^ vs_set(0x8080) : vb_lookup(table, bytes),
+                         length - i);
+            }
         }
     }
 }
 
-RT_ALWAYS(RT_NAME(rt_choose_lookup), run_lookup)
+static void run_lookup(const rt_job *job)
+{
+    look_up(job, false);
+}
+
+/* Between S8 and U8 on the same grid. */
+static void run_flip(const rt_job *job)
+{
+    look_up(job, true);
+}
+
+void RT_NAME(rt_choose_lookup)(const rt_job *job, rt_choice *choice)
+{
+    const rt_u8 *table = RT_ITEMS(job, rt_u8, ((const rt_lookup *)job->params)->table);
+    choice->run = run_flip;
+    for (int i = 0; i < 256; i++)
+        choice->run = table[i] == (i ^ 0x80) ? choice->run : run_lookup;
+}

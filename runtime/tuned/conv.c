@@ -1,6 +1,7 @@
 /* Dense and grouped convolutions, as matrix products. A window, or an input that needs converting,
  * is first staged: a part of the image is copied with its padding, so that each tap is a fixed
  * offset. Pixels then go in chunks that stay in cache, past one panel of weights after another. */
+#include "runtime/tuned/finish.h"
 #include "runtime/tuned/gemm.h"
 
 #define BATCH 24 /* pixels; a multiple of every tile */
@@ -252,12 +253,12 @@ static void run_panel(const work *k, gemm *g, rt_tile t, int index, bool on_edge
         add_edges(k, &t, index, g->vectors, start);
     if (c->requant.kind == RT_REAL) {
         vi sums[(BATCH + 1) * PANEL];
+        real_sums reals = conv_sums(job, sums, g->vectors * LANES, g->kind <= PAIRS, index);
         for (int end = t.x + t.pixels; t.x < end; t.x += t.pixels) {
             t.pixels = RT_MIN(BATCH, end - t.x);
             g->sums = sums;
             rt_gemm(g, t.pixels);
-            rt_finish_sums(job, &t, index, (const float *)sums, g->vectors * LANES,
-                           g->kind <= PAIRS);
+            rt_finish_sums(job, &t, &reals);
         }
         return;
     }

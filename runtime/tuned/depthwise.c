@@ -1,6 +1,7 @@
 /* Depthwise convolutions of bytes. The bytes of DOT_TAPS rows are interleaved, so that one dot
  * product takes that many taps of a column. A 3x3 window slides through registers; any other goes
  * through a group of interleaved rows in the scratch, which later output rows use again. */
+#include "runtime/tuned/finish.h"
 #include "runtime/tuned/slab.h"
 
 #define AT_ONCE (VREGISTERS / 8) /* pixels */
@@ -295,17 +296,23 @@ RT_INLINE void store_columns(const rt_job *job, const slab *s, int y, int x, int
 static void finish_reals(const rt_job *job, const slab *s, int y, int x, int columns,
                          vi results[][4])
 {
-    _Alignas(VBYTES) float sums[MOST_COLUMNS][VBYTES];
     int apart = job->out->width / s->parts;
-    for (int i = 0; i < columns; i++)
-        for (int c = 0; c < VBYTES; c += 4)
-            memcpy(sums[i] + c, (rt_s32 *)&results[i][c / 4 % 4] + c / 16 * 4, 16);
+    for (int i = 0; i < columns; i++) { /* two perfect shuffles put the channels in order */
+        vi *r = results[i], mixed[4];
+        UNROLL
+        for (int q = 0; q < 4; q++)
+            mixed[q] = vi_zip16(r[q / 2], r[q / 2 + 2], q % 2);
+        UNROLL
+        for (int q = 0; q < 4; q++)
+            r[q] = vi_zip16(mixed[q / 2], mixed[q / 2 + 2], q % 2);
+    }
     for (int part = 0; part < s->parts; part++) {
         rt_tile t = {y, x + part * apart,
                      part < s->parts - 1 ? RT_MIN(columns, apart - x) : columns, s->first,
                      s->count};
+        real_sums sums = conv_sums(job, *results + part * 4 / s->parts, VBYTES, true, s->first);
         if (t.pixels > 0)
-            rt_finish_sums(job, &t, s->first, sums[0] + part * VBYTES / s->parts, VBYTES, true);
+            rt_finish_sums(job, &t, &sums);
     }
 }
 
@@ -367,7 +374,8 @@ static bool fits_two_passes(const rt_job *job)
 void RT_NAME(rt_choose_depthwise)(const rt_job *job, rt_choice *choice)
 {
     const rt_conv *c = job->params;
-    RT_NAME(rt_choose_scale)(job, choice);
+    (c->arithmetic == RT_Q16 ? RT_NAME(rt_choose_depthwise16) : RT_NAME(rt_choose_scale))(job,
+                                                                                          choice);
     if (choice->run || (c->weight_bias && !fits_two_passes(job)))
         return;
     plan p = make_plan(job);

@@ -1,7 +1,5 @@
 #include "runtime/tuned/epilogue.h"
 
-#include "runtime/lanes/maths.h"
-
 /* A slab's lanes are in the order of vb_interleave: each 16 bytes give four to each vector. */
 void rt_load_lanes(const lane_map *map, const rt_s32 *array, vi *words)
 {
@@ -41,8 +39,7 @@ void rt_load_epilogue(const rt_job *job, const rt_requant *r, const lane_map *ma
 {
     vi words[4], low[2];
     e->kind = r->kind;
-    e->segment_bits = r->segment_bits;
-    e->clamps = r->limits != 0;
+    e->clamps = r->clamps;
     if (r->kind == RT_REAL)
         return;
     load_words(job, r->scale, map, words);
@@ -62,27 +59,12 @@ void rt_load_epilogue(const rt_job *job, const rt_requant *r, const lane_map *ma
     if (r->kind >= RT_SLOPES) {
         load_words(job, r->gains, map, words);
         split_words(words, e->gain, e->negative_gain);
+        int bits = r->segment_bits;
+        e->bound = vs_set(r->kind == RT_GATED ? 1 << bits : (RT_SEGMENTS << bits) - 1);
+        e->negative_bound = vs_set(-(1 << bits));
+        e->up = vs_counts(15 - bits - (r->kind == RT_GATED));
+        e->down = vs_counts(bits);
     }
     for (int i = 0; i < 3 && r->kind >= RT_EVEN; i++)
         e->curve[i] = vs_load_table(RT_ITEMS(job, rt_s16, r->curve) + i * RT_SEGMENTS);
-}
-
-void rt_finish_sums(const rt_job *job, const rt_tile *t, int index, const float *sums,
-                    ptrdiff_t stride, bool whole)
-{
-    const rt_conv *p = job->params;
-    const float *unit = RT_ITEMS(job, float, p->unit), *offset = RT_ITEMS(job, float, p->offset);
-    _Alignas(VBYTES) float buffer[MOST_SUMS], spare[MOST_SUMS];
-    float *values = rt_target(job->out, t, buffer);
-    for (int c = 0; c < t->channels; c += LANES) {
-        vf shift = vf_load(offset + index + c, LANES), factor = vf_set(1);
-        if (unit)
-            factor = vf_load(unit + index + c, LANES) * (job->in->gain ? job->in->gain->value : 1);
-        for (ptrdiff_t k = 0, pixels = t->pixels, channels = t->channels; k < pixels; k++) {
-            vf x = vf_load(sums + k * stride + c, LANES);
-            vf_store(values + k * channels + c,
-                     (whole ? vf_from_int(vf_bits(x)) : x) * factor + shift, (int)channels - c);
-        }
-    }
-    rt_finish_tile(job, &p->finish, p->residual ? job->in + 1 : NULL, t, values, buffer, spare);
 }

@@ -7,9 +7,10 @@
 #include "runtime/tuned/tuned.h"
 
 typedef struct {
-    int kind, clamps, segment_bits;
+    int kind, clamps;
     vi shift[4], multiplier[2], low, high;
     vi residual[2], last[2], lift[2], gain[2], negative_gain[2];
+    vi bound, negative_bound, up, down;
     vs_table curve[3];
 } epilogue;
 
@@ -25,15 +26,8 @@ void RT_NAME(rt_load_lanes)(const lane_map *map, const rt_s32 *array, vi *words)
 void RT_NAME(rt_load_epilogue)(const rt_job *job, const rt_requant *r, const lane_map *map,
                                epilogue *e);
 
-/* RT_REAL. The tile's pixels have their sums `stride` floats apart; they are integers if `whole`.
- * `index` is that of the first channel in the arrays. The tile has at most MOST_SUMS values. */
-#define MOST_SUMS (24 * VBYTES)
-void RT_NAME(rt_finish_sums)(const rt_job *job, const rt_tile *t, int index, const float *sums,
-                             ptrdiff_t stride, bool whole);
-
 #define rt_load_lanes RT_NAME(rt_load_lanes)
 #define rt_load_epilogue RT_NAME(rt_load_epilogue)
-#define rt_finish_sums RT_NAME(rt_finish_sums)
 
 /* Two of the four vectors, as one of 16-bit lanes. */
 RT_INLINE vi narrow(const epilogue *e, int half, vi a, vi b)
@@ -50,31 +44,35 @@ RT_INLINE vi to_bytes(const epilogue *e, vi a, vi b)
 
 RT_INLINE vi curve(const epilogue *e, vi x)
 {
-    int bits = e->segment_bits;
-    vi u = vs_min(vs_abs(x), vs_set((RT_SEGMENTS << bits) - 1)), segment = vs_right(u, bits);
-    vi w = vs_left(u, 15 - bits) & vs_set(0x7fff);
-    vi slope =
-        vs_add(vs_lookup(e->curve[1], segment), vs_multiply15(w, vs_lookup(e->curve[2], segment)));
-    return vs_add(vs_lookup(e->curve[0], segment), vs_multiply15(w, slope));
+    vi u = vs_min(vs_abs(x), e->bound), segment = vs_right_by(u, e->down);
+    vi w = vs_left_by(u, e->up) & vs_set(0x7fff);
+    vi slope = vs_add_wrapping(vs_lookup(e->curve[1], segment),
+                               vs_multiply15(w, vs_lookup(e->curve[2], segment)));
+    return vs_add_wrapping(vs_lookup(e->curve[0], segment), vs_multiply15(w, slope));
 }
+
+RT_INLINE vi gated(const epilogue *e, vi x)
+{
+    vi within = vs_min(vs_max(x, e->negative_bound), e->bound);
+    return vs_multiply15(x, vs_left_by(vs_subtract(e->negative_bound, within), e->up));
+}
+
+#define BOTH(value, gain)                                                                          \
+    UNROLL                                                                                         \
+    for (int i = 0; i < 2; i++)                                                                    \
+    v[i] = vs_add(vs_multiply15(value, gain), e->lift[i])
 
 /* From narrow's two results to bytes, for any kind but RT_PLAIN. `residual` may be NULL. */
 RT_INLINE vi finish_halves(const epilogue *e, vi a, vi b, const vi *residual)
 {
     vi v[2] = {a, b};
     if (e->kind == RT_EVEN) {
-        UNROLL
-        for (int i = 0; i < 2; i++) {
-            vi y = vs_add(curve(e, v[i]), vs_max(v[i], vi_set(0)));
-            v[i] = vs_add(vs_multiply15(y, e->gain[i]), e->lift[i]);
-        }
+        BOTH(vs_add(curve(e, v[i]), vs_max(v[i], vi_set(0))), e->gain[i]);
+    } else if (e->kind == RT_GATED) {
+        BOTH(gated(e, v[i]), e->gain[i]);
     } else if (e->kind != RT_LINEAR) {
-        UNROLL
-        for (int i = 0; i < 2; i++) {
-            vi gain = vs_if_negative(v[i], e->negative_gain[i], e->gain[i]);
-            v[i] =
-                vs_add(vs_multiply15(e->kind == RT_ODD ? curve(e, v[i]) : v[i], gain), e->lift[i]);
-        }
+        BOTH(e->kind == RT_ODD ? curve(e, v[i]) : v[i],
+             vs_if_negative(v[i], e->negative_gain[i], e->gain[i]));
     }
     if (residual) {
         UNROLL

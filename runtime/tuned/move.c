@@ -71,28 +71,17 @@ RT_INLINE void transpose(transposition t, int size)
     }
 }
 
-/* Planes of bytes become dense pixels of at most four channels. Each 16 bytes hold four pixels,
- * and their spare bytes are overwritten by the next; so the last pixels are left to the caller. */
-static int interleave_planes(transposition t)
+/* Planes of bytes become dense pixels of three channels. */
+static void interleave_planes(transposition t)
 {
-    rt_u8 order[16];
-    int c = 0;
-    for (int i = 0; i < 16; i++)
-        order[i] = (rt_u8)((i / t.rows * 4 + i % t.rows) & 15);
-    for (; c + VBYTES + 16 <= t.columns; c += VBYTES) {
-        vi v[4];
+    for (ptrdiff_t x = 0; x < t.columns; x += LANES) {
+        int n = (int)RT_MIN(t.columns - x, LANES);
+        vi words = vi_set(0);
         UNROLL
-        for (int i = 0; i < 4; i++)
-            v[i] = vi_load(t.from + RT_MIN(i, t.rows - 1) * t.from_pitch + c);
-        shuffle_vectors(v, 4, 1);
-        UNROLL
-        for (int i = 0; i < 4; i++)
-            v[i] = vb_shuffle(v[i], vb_repeat16(order));
-        UNROLL
-        for (int i = 0; i < VBYTES / 4; i++)
-            memcpy(t.to + (c + 4 * i) * t.to_pitch, (rt_u8 *)&v[i % 4] + i / 4 * 16, 16);
+        for (int c = 0; c < 3; c++)
+            words |= vi_load_u8(t.from + c * t.from_pitch + x, n) << 8 * c;
+        store_triples(t.to + 3 * x, words, n);
     }
-    return c;
 }
 
 static void transpose_words(transposition t)
@@ -106,13 +95,9 @@ static void transpose_rows(const rt_job *job)
     for (int y = job->y0; y < job->y1; y++) {
         transposition t = {rt_row(in, y), rt_row(out, y), in->channel_step,
                            out->step,     out->channels,  out->width};
-        if (out->size == 1 && t.rows <= 4 && t.to_pitch == t.rows) {
-            int done = interleave_planes(t);
-            t.from += done;
-            t.to += done * t.to_pitch;
-            t.columns -= done;
-        }
-        if (out->size == 4)
+        if (out->size == 1 && t.rows == 3 && t.to_pitch == 3)
+            interleave_planes(t);
+        else if (out->size == 4)
             transpose_words(t);
         else
             out->size == 1 ? transpose(t, 1) : transpose(t, 2);

@@ -158,7 +158,9 @@ RT_INLINE void sum_slab(const rt_job *job, const slab *s, int parts)
     }
     UNROLL
     for (int q = 0; q < 4; q++)
-        sums[q] = vi_add(s->start[q], parts > 1 ? spare[q] : sums[q]);
+        sums[q] = vi_add(s->start[q],
+                         vi_multiply(parts > 1 ? spare[q] : sums[q],
+                                     vi_set((rt_s32)((const rt_product *)job->params)->weight)));
     strip out = start_strip(job, s, false, 0, 1, 1);
     store_sums(&out, &s->e, 0, sums, s->e.kind == RT_PLAIN, 1);
 }

@@ -16,9 +16,13 @@
  *                                first n bytes each count; the rest load as 0. Stores go in order
  *   vs_set, vs_add (saturating), vs_subtract, vs_multiply15, vs_abs, vs_min, vs_max, vs_left,
  *   vs_right (unsigned), vs_if_negative(v, a, b), vs_table, vs_load_table, vs_lookup
+ *   vs_add_wrapping, vs_left_by(v, counts), vs_right_by; their counts come from vs_counts
  *   vs_load_u8(p, n), vb_min, vb_max, vb_lookup(table, bytes), vf_fused(a, b, c)
  *   vi_add_product(sum, a, b)    a has 16 bits, with zeros above them; b fits 16 bits
  *   vi_dot_pair(sum, a, w)       two S16 products; a is from vi_set, and w through vi_pairs
+ *   vi_dot_pairs(sum, x, w)      likewise; both are from vs_interleave(a, b, high)
+ *   vi_zip16(a, b, high)         alternate pieces of 16 bytes
+ *   vi_close_gaps(v)             drops the last word of each 16 bytes
  *   DOT_TAPS, vi_dot(sum, x, w)  the products of 4 bytes if the processor can, or else of 2
  *   vb_interleave(rows, is_signed, out)   DOT_TAPS vectors of bytes, as four operands of vi_dot
  *   DOT_FLIP                     128 if vi_dot wants its first operand signed, and else 0 */
@@ -49,7 +53,8 @@
 rt_choose_fn RT_NAME(rt_choose_conv), RT_NAME(rt_choose_depthwise), RT_NAME(rt_choose_pack),
     RT_NAME(rt_choose_multiply), RT_NAME(rt_choose_scale), RT_NAME(rt_choose_sum),
     RT_NAME(rt_choose_max_pool), RT_NAME(rt_choose_lookup), RT_NAME(rt_choose_copy),
-    RT_NAME(rt_choose_remap);
+    RT_NAME(rt_choose_remap), RT_NAME(rt_choose_convert), RT_NAME(rt_choose_depthwise16),
+    RT_NAME(rt_choose_float_window);
 
 /* The scratch that a kernel which can do with less should plan for. */
 RT_INLINE size_t rt_scratch_budget(const rt_job *job, size_t wanted)
@@ -87,6 +92,13 @@ RT_INLINE vi vb_widen(vi bytes, int high)
     return vb_zip(bytes, vi_set(0), 1, high);
 }
 
+/* The low three bytes of the first n words. */
+RT_INLINE void store_triples(rt_u8 *to, vi words, int n)
+{
+    static const rt_u8 order[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14};
+    vb_store(to, vi_close_gaps(vb_shuffle(words, vb_repeat16(order))), 3 * n);
+}
+
 RT_INLINE void copy_bytes(rt_u8 *to, const rt_u8 *from, ptrdiff_t count)
 {
     ptrdiff_t i = 0;
@@ -96,6 +108,13 @@ RT_INLINE void copy_bytes(rt_u8 *to, const rt_u8 *from, ptrdiff_t count)
         vi_store(to + count - VBYTES, vi_load(from + count - VBYTES));
     else if (i < count)
         vb_store(to, vb_load(from, (int)count), (int)count);
+}
+
+/* Whether vf_load_stored takes the plane's type, with one grid or one for each channel. */
+RT_INLINE bool has_simple_grid(const rt_plane *p)
+{
+    return p->type == TIDLC_F32 ||
+           ((p->type == TIDLC_U8 || p->type == TIDLC_S16) && p->grid && p->grid_axis != RT_X);
 }
 
 /* How many rows from y on lie one pitch apart. */

@@ -32,7 +32,14 @@ typedef struct {
 #define vi_load_s16(p, n)                                                                          \
     ((vi)_mm256_cvtepi16_epi32((__m128i)load_upto16((const rt_u8 *)(p), 2 * RT_MIN(n, LANES))))
 #define vi_dot vi_dot_pair
+#define vi_close_gaps(v) X2(permutevar8x32_epi32, v, ((vi){0, 1, 2, 4, 5, 6}))
+#define vi_zip16(a, b, high)                                                                       \
+    ((vi)((high) ? _mm256_permute2x128_si256((vm)(a), (vm)(b), 0x31)                               \
+                 : _mm256_permute2x128_si256((vm)(a), (vm)(b), 0x20)))
 
+#define vs_counts(count) ((vi){count})
+#define vs_left_by(v, counts) ((vi)_mm256_sll_epi16((vm)(v), _mm256_castsi256_si128((vm)(counts))))
+#define vs_right_by(v, counts) ((vi)_mm256_srl_epi16((vm)(v), _mm256_castsi256_si128((vm)(counts))))
 #define vs_if_negative(v, a, b)                                                                    \
     ((vi)_mm256_blendv_epi8((vm)(b), (vm)(a), _mm256_srai_epi16((vm)(v), 15)))
 #define vs_load_u8(p, n) ((vi)_mm256_cvtepu8_epi16((__m128i)load_upto16(p, n)))

@@ -21,25 +21,52 @@ typedef vi vs_table;
 
 #include "runtime/x86/common.h"
 
-#define FIRST(n) ((__mmask16)((1U << RT_MIN(n, 16)) - 1))
+#define FIRST(n) ((__mmask16)_bzhi_u32(0xffff, (unsigned)(n)))
 
-#define vf_load(p, n) ((vf)_mm512_maskz_loadu_ps(FIRST(n), p))
-#define vf_store(p, v, n) _mm512_mask_storeu_ps(p, FIRST(n), v)
+#define WHOLE(n) __builtin_expect((n) >= LANES, 1)
+
+#define vf_load(p, n) (WHOLE(n) ? (vf)vi_load(p) : (vf)_mm512_maskz_loadu_ps(FIRST(n), p))
+#define vf_store(p, v, n) (WHOLE(n) ? vi_store(p, (vi)(v)) : _mm512_mask_storeu_ps(p, FIRST(n), v))
 #define vf_if_less(a, b, x, y)                                                                     \
     ((vf)_mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), y, x))
 #define vf_if_equal(a, b, x, y)                                                                    \
     ((vf)_mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ), y, x))
-#define vi_load_u8(p, n) ((vi)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(FIRST(n), p)))
-#define vi_load_s16(p, n) ((vi)_mm512_cvtepi16_epi32(_mm256_maskz_loadu_epi16(FIRST(n), p)))
-#define vi_store_u8(p, v, n) _mm_mask_storeu_epi8(p, FIRST(n), _mm512_cvtepi32_epi8((vm)(v)))
-#define vi_store_s16(p, v, n) _mm256_mask_storeu_epi16(p, FIRST(n), _mm512_cvtepi32_epi16((vm)(v)))
+#define vi_load_u8(p, n)                                                                           \
+    ((vi)_mm512_cvtepu8_epi32(WHOLE(n) ? _mm_loadu_si128((const void *)(p))                        \
+                                       : _mm_maskz_loadu_epi8(FIRST(n), p)))
+#define vi_load_s16(p, n)                                                                          \
+    ((vi)_mm512_cvtepi16_epi32(WHOLE(n) ? _mm256_loadu_si256((const void *)(p))                    \
+                                        : _mm256_maskz_loadu_epi16(FIRST(n), p)))
+#define vi_close_gaps(v) X2(permutexvar_epi32, ((vi){0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14}), v)
 
+#define vs_counts vs_set
+#define vs_left_by(v, counts) X2(sllv_epi16, v, counts)
+#define vs_right_by(v, counts) X2(srlv_epi16, v, counts)
 #define vs_if_negative(v, a, b)                                                                    \
     ((vi)_mm512_mask_blend_epi16(_mm512_movepi16_mask((vm)(v)), (vm)(b), (vm)(a)))
 #define vs_load_table(p) ((vi)_mm512_zextsi256_si512(_mm256_loadu_si256((const void *)(p))))
 #define vs_lookup(table, indices) X2(permutexvar_epi16, indices, table)
 #define vs_load_u8(p, n) ((vi)_mm512_cvtepu8_epi16(_mm256_maskz_loadu_epi8(_bzhi_u32(~0U, n), p)))
 #define vb_as_packed vb_in_order
+
+RT_INLINE void vi_store_u8(rt_u8 *p, vi v, int n)
+{
+    __m128i bytes = _mm512_cvtepi32_epi8((vm)v);
+    WHOLE(n) ? _mm_storeu_si128((void *)p, bytes) : _mm_mask_storeu_epi8(p, FIRST(n), bytes);
+}
+
+RT_INLINE void vi_store_s16(rt_s16 *p, vi v, int n)
+{
+    __m256i halves = _mm512_cvtepi32_epi16((vm)v);
+    WHOLE(n) ? _mm256_storeu_si256((void *)p, halves)
+             : _mm256_mask_storeu_epi16(p, FIRST(n), halves);
+}
+
+RT_INLINE vi vi_zip16(vi a, vi b, int high)
+{
+    vm order = _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11);
+    return (vi)_mm512_permutex2var_epi64((vm)a, order + (high ? 4 : 0), (vm)b);
+}
 
 RT_INLINE vi vb_in_order(vi v)
 {

@@ -26,9 +26,12 @@
 #define vi_pack(a, b) X2(packs_epi32, a, b)
 #define vi_pairs(w) (w)
 #define vi_add_product vi_dot_pair
+#define vi_dot_pairs vi_dot_pair
+#define vs_interleave(a, b, high) vb_zip(a, b, 2, high)
 
 #define vs_set(x) ((vi)X(set1_epi16)((short)(x)))
 #define vs_add(a, b) X2(adds_epi16, a, b)
+#define vs_add_wrapping(a, b) X2(add_epi16, a, b)
 #define vs_subtract(a, b) X2(sub_epi16, a, b)
 #define vs_multiply15(a, b) X2(mulhrs_epi16, a, b)
 #define vs_abs(v) ((vi)X(abs_epi16)((vm)(v)))

@@ -6,13 +6,16 @@ All take and give the model's own tensors. What a form needs to be made is kept 
 import ctypes
 import logging
 import os
+import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TIDLC_BUILD", ROOT / "build"))
@@ -45,6 +48,9 @@ def tidlc_net(model: Model, bits: int) -> Path:
         if not model.quantized:
             np.save(frames := model.folder / "frames.npy", model.frames)
             command += ["--inData", frames, "--numParamBits", str(bits)]
+        if model.path.suffix == ".onnx":
+            height, width = map(str, model.frames.shape[2:])
+            command += ["--inHeight", height, "--inWidth", width]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise RuntimeError(done.stderr)
@@ -74,7 +80,6 @@ def open_tidlc(net: Path, threads: int, isa: str | None) -> Run:
 
 
 def onnx_quantized(model: Model) -> Path:
-    import onnx
     from onnxruntime import quantization as q
 
     def make(path: Path) -> None:
@@ -154,13 +159,15 @@ def open_openvino(path: Path, frame: np.ndarray, threads: int, precision: str | 
     return lambda: infer(request, {}, True, False)
 
 
-def tflite_quantized(model: Model, source: Path) -> Path:
+def tflite_quantized(model: Model) -> Path:
     from ai_edge_litert import _pywrap_tensorflow_lite_calibration_wrapper as wrapper
     from ai_edge_litert.interpreter import Interpreter
 
     def make(path: Path) -> None:
+        source = tflite_model(model)
+        content = source.read_bytes()  # the calibrator keeps a pointer to it
         shape = Interpreter(str(source)).get_input_details()[0]["shape"]
-        calibrator = wrapper.CalibrationWrapper(source.read_bytes(), [], [])
+        calibrator = wrapper.CalibrationWrapper(content, [], [])
         calibrator.Prepare()
         for frame in model.each_frame():
             same = frame.shape == tuple(shape)
@@ -169,6 +176,29 @@ def tflite_quantized(model: Model, source: Path) -> Path:
         path.write_bytes(calibrator.QuantizeModel(f32, f32, True, s8, s32, False, False))
 
     return made(model.folder / "litert8.tflite", make)
+
+
+def tflite_model(model: Model) -> Path:
+    """An ONNX model goes through the onnx2tf program, which makes it channels-last."""
+
+    def make(path: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            source = onnx.load(model.path)
+            weights = {tensor.name for tensor in source.graph.initializer}
+            first = next(entry for entry in source.graph.input if entry.name not in weights)
+            for dim, size in zip(first.type.tensor_type.shape.dim, model.frames[:1].shape):
+                dim.dim_value = size
+            onnx.save(source, Path(folder, "m.onnx"))
+            # Without this file, it downloads one.
+            sample = np.zeros((20, 128, 128, 3), "f")
+            np.save(Path(folder, "calibration_image_sample_data_20x128x128x3_float32.npy"), sample)
+            command = ["onnx2tf", "-i", "m.onnx", "-o", "out", "-n"]
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            shutil.move(Path(folder, "out/m_float32.tflite"), path)
+
+    if model.path.suffix == ".tflite":
+        return model.path
+    return made(model.folder / "litert32.tflite", make)
 
 
 def open_litert(path: Path, threads: int) -> Run:
@@ -183,17 +213,15 @@ def open_litert(path: Path, threads: int) -> Run:
 
 
 def forms(model: Model, threads: int, isa: str | None) -> dict[str, Callable[[], Run]]:
-    """How to open each form that applies. LiteRT gets an ONNX model from a .tflite beside it."""
+    """How to open each form that applies."""
     frame = model.frames[:1]
-    tflite = model.path.with_suffix(".tflite")
-    tflite = tflite if tflite.exists() else model.folder / "converted.tflite"
     found: dict[str, Callable[[], Run]] = {
         "tidlc int8": lambda: open_tidlc(tidlc_net(model, 8), threads, isa),
         "OpenVINO int8": lambda: open_openvino(openvino_model(model, 8), frame, threads, "f32"),
         "OpenVINO int8+bf16": lambda: open_openvino(openvino_model(model, 8), frame, threads, None),
     }
     if model.quantized:
-        return found | {"LiteRT int8": lambda: open_litert(tflite, threads)}
+        return found | {"LiteRT int8": lambda: open_litert(model.path, threads)}
     found |= {
         "tidlc int16": lambda: open_tidlc(tidlc_net(model, 16), threads, isa),
         "tidlc float": lambda: open_tidlc(tidlc_net(model, 32), threads, isa),
@@ -202,7 +230,6 @@ def forms(model: Model, threads: int, isa: str | None) -> dict[str, Callable[[],
     if model.path.suffix == ".onnx":
         found["ORT int8"] = lambda: open_onnxruntime(onnx_quantized(model), frame, threads)
         found["ORT float"] = lambda: open_onnxruntime(model.path, frame, threads)
-    if tflite.exists():
-        found["LiteRT int8"] = lambda: open_litert(tflite_quantized(model, tflite), threads)
-        found["LiteRT float"] = lambda: open_litert(tflite, threads)
+    found["LiteRT int8"] = lambda: open_litert(tflite_quantized(model), threads)
+    found["LiteRT float"] = lambda: open_litert(tflite_model(model), threads)
     return found

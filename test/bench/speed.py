@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times tidlc beside ONNX Runtime, OpenVINO and LiteRT, interleaved in one process.
 
-Needs onnxruntime, openvino, nncf and ai-edge-litert. Models come from TIDLC_CORPUS, and from
+Needs onnxruntime, openvino, nncf, ai-edge-litert, and onnx2tf on the PATH.
+Models come from TIDLC_CORPUS, and from
 TIDLC_ZOO, a folder that test/conformance/export_zoo.py has filled. Each form runs in short bursts,
 in turn; its latency is the median of its bursts' medians.
 """
@@ -17,6 +18,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 from runners import BUILD, ROOT, TIDLC, Model, Run, forms, tidlc_net
 
 SETS = {
@@ -42,8 +44,6 @@ def find_model(name: str, work: Path) -> Model:
         x = np.load(source / "input_0.npy")
         frames = np.concatenate([np.roll(x, 7 * i, 2) for i in range(4)])
         return Model(name, path, frames, folder, name.endswith("int8"))
-    import onnx
-
     path = Path(os.environ.get("TIDLC_ZOO", "."), f"{name}.onnx")
     dims = onnx.load(path).graph.input[0].type.tensor_type.shape.dim
     shape = [4] + [dim.dim_value for dim in dims[1:]]

@@ -168,7 +168,8 @@ static rt_requant draw_requant(sample *s, int channels, int bits, bool residual)
     r.scale = r.kind == RT_PLAIN
                   ? add_halves(s, channels, 1024, 2048, bits - 12, bits - 9)
                   : add_halves(s, channels, 16384, 32767, RT_MAX(bits - 14, 0), bits - 11);
-    if (r.kind != RT_PLAIN || one_in(s, 2)) {
+    r.clamps = one_in(s, 2);
+    if (r.kind != RT_PLAIN || r.clamps) {
         r.limits = add_halves(s, channels, -4000, 12000, 0, 0);
         rt_u32 *limits = (rt_u32 *)s->net.section[RT_WORDS] + r.limits;
         for (int i = 0; i < channels; i++)
@@ -177,7 +178,7 @@ static rt_requant draw_requant(sample *s, int channels, int bits, bool residual)
     r.rest = add_halves(s, channels, 0, 32767, 256, 1024);
     r.gains = add_halves(s, channels, 1, 32767, -32767, 32767);
     r.curve = add_values(s, TIDLC_S16, 3 * RT_SEGMENTS);
-    r.segment_bits = between(s, 0, 11);
+    r.segment_bits = between(s, 0, r.kind == RT_GATED ? 14 : 11);
     return r;
 }
 
@@ -274,11 +275,12 @@ static void draw_conv(sample *s)
 static void draw_depthwise(sample *s)
 {
     rt_conv *p = add_params(s, sizeof *p);
-    const rt_plane *in = add_image(s, TIDLC_U8);
+    p->arithmetic = one_in(s, 5) ? RT_Q16 : RT_Q8;
+    const rt_plane *in = add_image(s, p->arithmetic == RT_Q8 ? TIDLC_U8 : TIDLC_S16);
     int size[2];
     p->window = draw_window(s, in, size);
     int taps = p->window.size[0] * p->window.size[1];
-    p->weights = add_values(s, TIDLC_U8, taps * in->channels);
+    p->weights = add_values(s, in->type, taps * in->channels);
     int type = draw_conv_end(s, p, size, in->channels, RT_ROUND_UP(in->channels, RT_BLOCK), taps);
     add_plane(s, type, size[0], size[1], in->channels);
 }
@@ -310,6 +312,7 @@ static void draw_product(sample *s)
     int padded = RT_ROUND_UP(in->channels, RT_BLOCK);
     p->requant = draw_requant(s, padded, 13, false);
     p->zeros = add_halves(s, padded, 0, 255, 0, 255);
+    p->weight = (rt_u32)between(s, 1, 3);
     if (s->layer.kernel == RT_SUM) {
         add_plane(s, TIDLC_U8, 1, 1, in->channels);
         return;
@@ -341,7 +344,10 @@ static void draw_window_layer(sample *s)
 
 static void draw_lookup(sample *s)
 {
-    ((rt_lookup *)add_params(s, sizeof(rt_lookup)))->table = add_values(s, TIDLC_U8, 256);
+    rt_lookup *p = add_params(s, sizeof *p);
+    p->table = add_values(s, TIDLC_U8, 256);
+    for (int i = one_in(s, 4) ? 0 : 256; i < 256; i++)
+        ((rt_u8 *)s->net.section[RT_BYTES])[p->table + (rt_u32)i] = (rt_u8)(i ^ 0x80);
     add_like(s, TIDLC_U8, add_image(s, TIDLC_U8));
 }
 
@@ -370,9 +376,15 @@ static void draw_remap(sample *s)
 static void draw_elementwise(sample *s)
 {
     rt_elementwise *p = add_params(s, sizeof *p);
-    const rt_plane *in = add_image(s, some_type(s));
+    bool colours = one_in(s, 5), converts = colours || one_in(s, 2);
+    rt_plane *in = colours ? add_plane(s, TIDLC_F32, 2, between(s, 1, 9 * s->size), 3)
+                           : add_image(s, some_type(s));
     *p = (rt_elementwise){between(s, 0, BINARY_COUNT - 1), draw_finish(s, in->channels)};
-    for (int i = between(s, 1, 3); i > 0; i--)
+    if (colours)
+        transpose(s, in);
+    if (converts)
+        p->finish = (rt_finish){.low = -INFINITY, .high = INFINITY};
+    for (int i = converts ? 1 : between(s, 1, 3); i > 0; i--)
         add_like(s, some_type(s), in);
 }
 
