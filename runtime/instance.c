@@ -198,7 +198,8 @@ static int follows_rows(const rt_tensor *t, rt_s32 row, int kernel)
     for (axis = 0; axis < RT_AXES; axis++) {
         rt_s32 reach = (t->dim[axis] - 1) * t->stride[axis];
         if (t->ring || (t->stride[axis] % row == 0 &&
-                        (axis <= RT_Y || kernel == RT_COPY || kernel == RT_ELEMENTWISE)))
+                        (axis <= RT_Y || ((kernel == RT_COPY || kernel == RT_ELEMENTWISE) &&
+                                          (size_t)t->stride[axis] != tidlc_type_size(t->type)))))
             continue;
         low += RT_MIN(reach, 0);
         high += RT_MAX(reach, 0);

@@ -30,12 +30,38 @@ static int is_compiled_for(void)
 }
 #endif
 
+#ifdef RT_HAVE_NEON
+#include <sys/auxv.h>
+
+extern rt_choose_fn *const rt_choosers_neon[RT_KERNELS];
+
+static int has_neon(void)
+{
+    return (getauxval(AT_HWCAP) & (sizeof(void *) == 8 ? 1U << 1 : 1U << 12)) != 0;
+}
+#endif
+
+#ifdef RT_HAVE_DOTPROD
+extern rt_choose_fn *const rt_choosers_dotprod[RT_KERNELS];
+
+static int has_dotprod(void)
+{
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+}
+#endif
+
 const rt_isa rt_isas[] = {
 #ifdef RT_HAVE_CORTEX_M
     {"cortex-m", is_compiled_for, rt_choosers_cortex_m},
 #endif
 #ifdef RT_HAVE_HVX
     {"hvx", is_compiled_for, rt_choosers_hvx},
+#endif
+#ifdef RT_HAVE_DOTPROD
+    {"dotprod", has_dotprod, rt_choosers_dotprod},
+#endif
+#ifdef RT_HAVE_NEON
+    {"neon", has_neon, rt_choosers_neon},
 #endif
 #ifdef RT_HAVE_AVX2
     {"avx512", has_avx512, rt_choosers_avx512},

@@ -22,7 +22,15 @@ isas = {
     'avx512': ['x86/avx512.h', avx2, '-mavx512vnni', '-mavx512bw', '-mavx512vl', '-mavx512dq'],
     'avx2': ['x86/avx2.h', avx2],
   },
+  'aarch64': {
+    'dotprod': ['arm/neon.h', '-march=armv8.2-a+dotprod'],
+    'neon': ['arm/neon.h', '-march=armv8-a'],
+  },
+  'arm': {'neon': ['arm/neon.h', '-march=armv7-a', '-mfpu=neon']},
 }.get(host_machine.cpu_family(), {})
+if host_machine.endian() == 'big' or host_machine.system() not in ['linux', 'android']
+  isas = {}
+endif
 
 # Without the second, gcc copies and spills the sums of nested loops.
 tuned_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-coalesce-vars')

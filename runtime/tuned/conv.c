@@ -84,7 +84,7 @@ static void make_plan(const rt_job *job, plan *p)
     size_t chunk =
         s->bytes > NEAR_BYTES * 4 ? FAR_BYTES / (size_t)p->pixel_bytes : NEAR_BYTES / bytes;
     p->chunk = (int)RT_CLAMP(chunk / BATCH * BATCH, 4 * BATCH, MOST_CHUNK);
-    p->panel = PANEL == 4 && s->block_bytes / BLOCK_VECTORS > FAR_BYTES / 3 ? 3 : PANEL;
+    p->panel = BLOCK_VECTORS == 1 && s->block_bytes > FAR_BYTES / 3 ? 3 : PANEL;
 
     p->derived_at = RT_ROUND_UP(rt_plus(sizeof *p, rt_times((rt_u32)s->runs, 4)), RT_ALIGN);
     if (p->kind == PAIRS)

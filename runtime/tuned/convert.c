@@ -56,13 +56,15 @@ RT_INLINE void convert_row(const vf *grids, int length, const rt_u8 *in, rt_u8 *
 
 RT_INLINE void convert_rows(const rt_job *job, int from, int to)
 {
-    int length = period(job), count = job->out->width * job->out->channels;
+    bool dense = rt_is_dense(job->in) && rt_is_dense(job->out); /* a pitch may part the pixels */
+    int length = period(job), count = job->out->channels * (dense ? job->out->width : 1);
     int most = RT_MAX(2048 / length, 8) * length; /* these stay in cache */
     for (int y = job->y0; y < job->y1; y++)
-        for (ptrdiff_t i = 0; i < count; i += most)
-            convert_row(job->prepared, length, rt_row(job->in, y) + i * size_of(from),
-                        rt_row(job->out, y) + i * size_of(to), (int)RT_MIN(most, count - i), from,
-                        to);
+        for (int x = 0; x < (dense ? 1 : job->out->width); x++)
+            for (ptrdiff_t i = 0; i < count; i += most)
+                convert_row(job->prepared, length, rt_pixel(job->in, y, x) + i * size_of(from),
+                            rt_pixel(job->out, y, x) + i * size_of(to),
+                            (int)RT_MIN(most, count - i), from, to);
 }
 
 #define BY_TYPE(type, function, ...)                                                               \

@@ -103,7 +103,7 @@ RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int
     int together = pixels == FEW_PIXELS ? 1 : parts;
     ptrdiff_t step = g->out_step, apart = together > 1 ? step : 0;
     rt_u8 *out = g->out;
-    vi halves[MOST_PIXELS][2];
+    vi halves[MOST_PIXELS][2], residuals[MOST_PIXELS];
 #define SUM(m, q) sums[(m) + (q) / each % together][RT_MIN((q) % each, vectors - 1)]
 #define HALF(m, i) narrow(e, i, SUM(m, 2 * (i)), SUM(m, 2 * (i) + 1))
     if (e->kind == RT_PLAIN) {
@@ -119,13 +119,13 @@ RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int
         halves[m][0] = HALF(m, 0);
         halves[m][1] = HALF(m, 1);
     }
+    /* A load would wait for a partial store just before it, and the residual may be the output. */
+    for (int m = 0; g->residual && m < count; m += together)
+        residuals[m] = vb_as_packed(vb_gather(g->residual + m * g->residual_step,
+                                              together > 1 ? g->residual_step : 0, parts, n));
     _Pragma("GCC unroll 1") for (int m = 0; m < count; m += together)
     {
-        vi residual = vi_set(0);
-        if (g->residual)
-            residual = vb_as_packed(vb_gather(g->residual + m * g->residual_step,
-                                              together > 1 ? g->residual_step : 0, parts, n));
-        vi bytes = finish_halves(e, halves[m][0], halves[m][1], g->residual ? &residual : NULL);
+        vi bytes = finish_halves(e, halves[m][0], halves[m][1], g->residual ? &residuals[m] : NULL);
         vb_scatter(out + m * step, apart, vb_in_order(bytes), parts, n);
     }
 }

@@ -59,6 +59,22 @@ RT_INLINE int readable(const rt_plane *p, const slab *s, int parts)
     return p->slack ? VBYTES / parts : s->count;
 }
 
+/* DOT_TAPS vectors of bytes as four operands of vi_dot. Each 16 bytes give four lanes to each. */
+RT_INLINE void vb_interleave(const vi *rows, bool is_signed, vi *out)
+{
+#if DOT_TAPS == 2
+    UNROLL
+    for (int q = 0; q < 4; q++)
+        out[q] = vb_pairs(rows[0], rows[1], is_signed, q);
+#else
+    vi flip = vs_set(is_signed ? 0 : DOT_FLIP * 0x101);
+    UNROLL
+    for (int q = 0; q < 4; q++)
+        out[q] = vb_zip(vb_zip(rows[0] ^ flip, rows[1] ^ flip, 1, q / 2),
+                        vb_zip(rows[2] ^ flip, rows[3] ^ flip, 1, q / 2), 2, q % 2);
+#endif
+}
+
 /* Each byte in a lane of its own, in the order of vb_interleave. */
 RT_INLINE void spread(vi bytes, vi *lanes)
 {

@@ -24,8 +24,8 @@
  *   vi_zip16(a, b, high)         alternate pieces of 16 bytes
  *   vi_close_gaps(v)             drops the last word of each 16 bytes
  *   DOT_TAPS, vi_dot(sum, x, w)  the products of 4 bytes if the processor can, or else of 2
- *   vb_interleave(rows, is_signed, out)   DOT_TAPS vectors of bytes, as four operands of vi_dot
- *   DOT_FLIP                     128 if vi_dot wants its first operand signed, and else 0 */
+ *   vb_pairs(a, b, is_signed, quarter)   if of 2: an operand of vi_dot, from a quarter of each 16
+ * bytes DOT_FLIP                     128 if vi_dot wants its first operand signed, and else 0 */
 #ifndef TIDLC_RUNTIME_TUNED_TUNED_H
 #define TIDLC_RUNTIME_TUNED_TUNED_H
 

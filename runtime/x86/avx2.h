@@ -81,12 +81,10 @@ RT_INLINE vi vi_dot_pair(vi sum, vi a, vi w)
     return sum;
 }
 
-RT_INLINE void vb_interleave(const vi *rows, int is_signed, vi *out)
+RT_INLINE vi vb_pairs(vi a, vi b, int is_signed, int quarter)
 {
-    for (int i = 0; i < 4; i++) {
-        vi pairs = vb_zip(rows[0], rows[1], 1, i / 2);
-        out[i] = vb_zip(pairs, is_signed ? X2(cmpgt_epi8, vi_set(0), pairs) : vi_set(0), 1, i % 2);
-    }
+    vi pairs = vb_zip(a, b, 1, quarter / 2);
+    return vb_zip(pairs, is_signed ? X2(cmpgt_epi8, vi_set(0), pairs) : vi_set(0), 1, quarter % 2);
 }
 
 RT_INLINE vi vb_load_parts(const rt_u8 *const *at, int parts, int n)

@@ -86,17 +86,6 @@ RT_INLINE vi vi_dot_pair(vi sum, vi a, vi w)
     return sum;
 }
 
-RT_INLINE void vb_interleave(const vi *rows, int is_signed, vi *out)
-{
-    (void)is_signed;
-    vi a = vb_zip(rows[0], rows[1], 1, 0), b = vb_zip(rows[2], rows[3], 1, 0);
-    vi c = vb_zip(rows[0], rows[1], 1, 1), d = vb_zip(rows[2], rows[3], 1, 1);
-    out[0] = vb_zip(a, b, 2, 0);
-    out[1] = vb_zip(a, b, 2, 1);
-    out[2] = vb_zip(c, d, 2, 0);
-    out[3] = vb_zip(c, d, 2, 1);
-}
-
 RT_INLINE vi vb_load_parts(const rt_u8 *const *at, int parts, int n)
 {
     __mmask64 mask = _bzhi_u64(~0ULL, (unsigned)n);
