@@ -27,6 +27,11 @@ static int operand_count(const ir_node *n)
     return n->op == OP_MATMUL ? 2 : is_product(n);
 }
 
+static bool only_converts(const ir_node *n)
+{
+    return n && n->op == OP_UNARY && !ir_has_epilogue(n);
+}
+
 static bool is_port_to_scale(const ir_tensor *t)
 {
     return t->output_count && !t->quant.pinned && t->quant.type != TIDLC_F32;
@@ -42,8 +47,7 @@ static bool stays_real(const ir_tensor *t)
 static ir_quant inherited_grid(const quantizer *q, const ir_quant *given, const ir_node *n)
 {
     ir_quant none = {.type = TIDLC_F32}, grid = given[n->in[0]->id];
-    bool converts = n->op == OP_UNARY && !ir_has_epilogue(n);
-    if (grid.count != 1 || !(converts || plan_copies(n, 0)))
+    if (grid.count != 1 || !(only_converts(n) || plan_copies(n, 0)))
         return none;
     for (int i = 1; n->op == OP_CONCAT && i < n->in_count; i++)
         if (given[n->in[i]->id].count != 1 || !ir_same_quant(&grid, &given[n->in[i]->id]))
@@ -127,18 +131,44 @@ static bool lacks_grid(const quantizer *q, const ir_tensor *operand)
            q->plans[operand->id].role == STORE_REAL;
 }
 
+/* The softmax that could write an output in the place of its conversion, or NULL. */
+static ir_node *softmax_before(const ir_tensor *output)
+{
+    const ir_tensor *x = only_converts(output->producer) ? output->producer->in[0] : NULL;
+    bool unrounded = x && x->producer && ir_is_private(x) && !x->quant.pinned;
+    return unrounded && x->producer->op == OP_SOFTMAX ? x->producer : NULL;
+}
+
+/* A classifier with integer outputs is taken to be meant for a processor without floats. */
+static bool avoids_floats(const quantizer *q)
+{
+    bool avoids = opt_count(q->options, OPT_outElementType) && !q->settings.wide_features &&
+                  !q->settings.pairs && plan_completes(q);
+    for (const ir_port *p = q->g->outputs; p < q->g->outputs + q->g->output_count; p++) {
+        const ir_tensor *t = p->tensor;
+        bool wide = softmax_before(t) || (t->producer && t->producer->op == OP_SOFTMAX);
+        avoids &= !t->integer && t->quant.type <= (wide ? TIDLC_S16 : TIDLC_S8);
+    }
+    IR_FOR_EACH(q->g, n)
+        avoids &= !plan_is_tail(q, n) || is_product(n) || plan_copies(n, 0) || only_converts(n) ||
+                  n->op == OP_POOL || n->op == OP_SOFTMAX ||
+                  (n->op == OP_REDUCE && n->reduce.kind == REDUCE_MEAN);
+    return avoids;
+}
+
 static ir_quant *assign_roles(quantizer *q)
 {
     q->plans = POOL_NEW(q->pool, tensor_plan, q->g->tensor_count);
     ir_quant *given = given_grids(q);
     q->prequantized = is_prequantized(q, given);
     find_tails(q);
+    q->avoids_floats = avoids_floats(q);
     for (int i = 0; i < q->g->tensor_count; i++)
         q->plans[i].role = given[i].count ? STORE_GIVEN : STORE_REAL;
     FOR_EACH_RESULT(q->g, t) {
         tensor_plan *plan = &q->plans[t->id];
         /* TIDL's styles round the last product too. */
-        bool rounded = !plan->tail ||
+        bool rounded = !plan->tail || q->avoids_floats ||
                        (q->settings.style != STYLE_BEST && is_product(t->producer)) ||
                        pairs_round_tail(q, t->producer);
         if (is_port_to_scale(t) || (!plan->role && rounded && plan_completes(q) && !stays_real(t)))
@@ -235,6 +265,10 @@ void plan_storage(quantizer *q)
         pairs_open_ports(q);
         assign_roles(q);
     }
+    for (int i = 0; q->avoids_floats && i < q->g->output_count; i++)
+        if (softmax_before(q->g->outputs[i].tensor))
+            ir_absorb(q->g, softmax_before(q->g->outputs[i].tensor),
+                      q->g->outputs[i].tensor->producer);
     add_roundings(q);
     const ir_quant *given = assign_roles(q);
     FOR_EACH_RESULT(q->g, t) {

@@ -10,6 +10,7 @@
  * latency removes this many percent of it. */
 #define SMALL_ERROR KNOB("SMALL", 1e-4)
 #define LEAST_RETURN KNOB("RETURN", 2)
+#define COLLAPSE_ERROR 0.05 /* in its place, where 16 bits would bring in floats */
 #define LEAST_SHARE 0.01
 #define NAMED 3 /* layers, in a line of the summary */
 
@@ -112,7 +113,10 @@ static ranking rank(quantizer *q)
         c->worth = culprits[i].error / MAX(net_latency(q) / r.latency - 1, 1e-6);
         set_wide(q, c, false);
         r.error += culprits[i].error;
-        TRACE("S %-40s %-8s %-20s %5.1f\n", ir_node_name(culprits[i].first), culprits[i].first->source_type, ir_shape_text(q->pool, &culprits[i].first->out[0]->shape), -10 * log10(culprits[i].error + 1e-15));
+        TRACE("S %-40s %-8s %-20s %5.1f\n", ir_node_name(culprits[i].first),
+              culprits[i].first->source_type,
+              ir_shape_text(q->pool, &culprits[i].first->out[0]->shape),
+              -10 * log10(culprits[i].error + 1e-15));
     }
     qsort(r.candidates, (size_t)r.count, sizeof *r.candidates, by_worth);
     return r;
@@ -129,8 +133,8 @@ static void take(const ranking *r, int count)
         candidate *c = &r->candidates[i];
         set_wide(r->q, c, true);
         double after = net_latency(r->q), share = c->culprit->error / error;
-        bool repays = error > SMALL_ERROR && share > LEAST_SHARE &&
-                      share > LEAST_RETURN * (after - latency) / r->latency;
+        bool repays = error > (r->q->avoids_floats ? COLLAPSE_ERROR : SMALL_ERROR) &&
+                      share > LEAST_SHARE && share > LEAST_RETURN * (after - latency) / r->latency;
         c->taken = after <= r->latency * s->latency_factor && (repays || !s->thrifty);
         set_wide(r->q, c, c->taken);
         error -= c->taken ? c->culprit->error : 0;

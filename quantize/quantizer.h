@@ -43,6 +43,7 @@ typedef struct {
 
     tensor_plan *plans; /* by tensor id */
     bool prequantized;
+    bool avoids_floats;     /* the tail is rounded too, and 16 bits are only for a collapse */
     channel_sets *groups;   /* tensors that share a width */
     channel_sets *channels; /* what moves join, when a search looks at channels; else `groups` */
     channel_sets *grids;    /* what shares a scale and a zero point: one of those two */
