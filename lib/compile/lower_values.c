@@ -150,6 +150,54 @@ static bool has_one_divisor(const ir_pool_attrs *p)
     return same;
 }
 
+/* The taps that count on one axis for output `index`, which reads an input of `size`. */
+static int counted_taps(const ir_pool_attrs *p, int axis, int size, int index)
+{
+    const ir_window *w = &p->window;
+    int count = 0;
+    for (int tap = 0; tap < w->kernel[axis]; tap++) {
+        int at = index * w->stride[axis] - w->pad_before[axis] + tap * w->dilation[axis];
+        count += at >= -p->counted_before[axis] && at < size + p->counted_after[axis];
+    }
+    return count;
+}
+
+/* An average whose divisor changes at the borders, as one integer layer for each rectangle in which
+ * it does not. `views` and `w` are already cut down on the axes before `axis`. */
+static bool emit_mean_by_parts(compiler *c, const ir_pool_attrs *p, const view *views, ir_window w,
+                               int axis, int divisor)
+{
+    ir_epilogue none = ir_no_epilogue();
+    if (axis == 2) {
+        double *factors = POOL_NEW(c->pool, double, view_dim(views, 1));
+        for (int i = 0; i < view_dim(views, 1); i++)
+            factors[i] = (double)w.kernel[0] * w.kernel[1] / MAX(divisor, 1);
+        return emit_affine(c, views, 1, &w, factors, NULL, &none);
+    }
+    int size = views[0].shape.dim[1 + axis], outputs = views[1].shape.dim[1 + axis];
+    for (int first = 0, end = 0; first < outputs; first = end) {
+        int taps = counted_taps(p, axis, size, first);
+        while (end < outputs && counted_taps(p, axis, size, end) == taps)
+            end++;
+        int start = first * w.stride[axis] - p->window.pad_before[axis], skipped = MAX(start, 0);
+        w.pad_before[axis] = skipped - start;
+        view parts[] = {view_sliced(views[0], 1 + axis, skipped, size - skipped, 1),
+                        view_sliced(views[1], 1 + axis, first, end - first, 1)};
+        if (skipped >= size || !emit_mean_by_parts(c, p, parts, w, axis + 1, divisor * taps))
+            return false;
+    }
+    return true;
+}
+
+/* Such a net may be meant for a processor without floats. */
+static bool has_integer_outputs(const compiler *c)
+{
+    bool all = true;
+    for (int i = 0; i < c->g->output_count; i++)
+        all &= c->g->outputs[i].tensor->quant.type <= TIDLC_S16;
+    return all;
+}
+
 void lower_pool(compiler *c, const ir_node *n)
 {
     const ir_pool_attrs *p = &n->pool;
@@ -160,6 +208,12 @@ void lower_pool(compiler *c, const ir_node *n)
         p->average ? RT_WINDOW_MEAN : RT_WINDOW_MAX,
         {{p->counted_before[0], p->counted_after[0]}, {p->counted_before[1], p->counted_after[1]}},
         .finish = make_finish(c, &none, 0)};
+    if (p->average && !has_one_divisor(p) && has_integer_outputs(c)) {
+        int before = c->layer_count;
+        if (emit_mean_by_parts(c, p, views, p->window, 0, 1))
+            return;
+        c->layer_count = before;
+    }
     if (!p->average && views->quant.type == TIDLC_U8 &&
         same_storage(c, &views[0].quant, &views[1].quant))
         emit(c, RT_MAX_POOL, views, 1, 1, 0, &params.window, sizeof params.window);

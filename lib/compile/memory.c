@@ -48,7 +48,7 @@ const buffer *overwritable_input(const compiler *c, int index)
 void find_users(compiler *c)
 {
     for (int i = 0; i < c->buffer_count; i++)
-        c->buffers[i]->first = -1;
+        c->buffers[i]->first = c->buffers[i]->last = -1;
     for (int index = 0; index < c->layer_count; index++) {
         const layer *l = &c->layers[index];
         for (int i = 0; l->buffers && i < layer_operands(l); i++) {

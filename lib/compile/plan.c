@@ -84,6 +84,7 @@ static plan choose_plan(compiler *c, size_t scratch_bytes)
 
 void write_layers(compiler *c, size_t scratch_bytes)
 {
+    find_users(c);
     if (!c->options->transient)
         order_layers(c);
     plan p = choose_plan(c, scratch_bytes);

@@ -106,7 +106,7 @@ void space_end_loans(space *s, int chain_index);
 size_t space_top(const space *s);
 
 /* memory.c */
-void find_users(compiler *c); /* of each buffer, once the layers have moved */
+void find_users(compiler *c); /* of each buffer, whenever the layers have changed */
 const buffer *overwritable_input(const compiler *c, int index); /* of a lone layer, or NULL */
 void find_places(plan *p); /* lifetimes, rings and work in place; no offsets yet */
 void pack_arena(plan *p);  /* gives offsets to all that is still in the arena */

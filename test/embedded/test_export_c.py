@@ -91,7 +91,39 @@ def test_the_integer_softmax_rounds_as_floats_do(tmp_path, rng, classes, kind, s
     powers = np.exp(np.float32(0.1) * (stored - stored.max(1, keepdims=True)).astype("d"))
     want = np.minimum(powers / powers.sum(1, keepdims=True) * steps, np.iinfo(kind).max - int(zero))
     (got,) = support.run(net, (stored - 9).astype("f") * np.float32(0.1))
-    assert np.abs(got.astype("d") * steps - want).max() < 0.501 + steps * (classes * 2.0**-32 + 1e-6)
+    assert np.abs(got.astype("d") * steps - want).max() < 0.501 + steps * (
+        classes * 2.0**-32 + 1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]},
+        {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1},
+        {"kernel_shape": [5, 2], "strides": [2, 3], "pads": [2, 1, 3, 0]},
+    ],
+)
+def test_averages_at_borders_need_no_floats(tmp_path, rng, window):
+    nodes = [helper.make_node("AveragePool", ["x"], ["y"], **window)]
+    model = support.save_model(tmp_path / "m.onnx", nodes, {"x": [1, 5, 10, 8]}, ["y"])
+    np.save(tmp_path / "x.npy", pixels := rng.integers(0, 256, (4, 5, 10, 8), np.uint8))
+    types = {"inElementType": 0, "outElementType": 0, "outTensorScale": 1}
+    net = support.import_net(model, tmp_path / "net", inData=tmp_path / "x.npy", **types)
+    assert "integers only" in export(net, tmp_path / "c")
+    real = support.import_net(model, tmp_path / "real", numParamBits=32)
+    assert (
+        np.abs(support.run(net, pixels)[0] - support.run(real, pixels.astype("f"))[0]).max() < 0.53
+    )
+
+
+@pytest.mark.parametrize("kind", ["u8", "s8", "u16", "s16"])
+def test_a_classifier_with_integer_outputs_needs_no_floats(tmp_path, kind):
+    net = support.import_net(DEMO, tmp_path / "net", outElementType=kind)
+    assert "integers only" in export(net, tmp_path / "c")
+    real = support.import_net(DEMO, tmp_path / "real", numParamBits=32)
+    images = DEMO.parent / "images/calibration"
+    assert support.sqnr(support.run(real, images)[0], support.run(net, images)[0]) > 25
 
 
 def test_a_budget_is_met_or_the_smallest_is_named(tmp_path):
@@ -99,7 +131,9 @@ def test_a_budget_is_met_or_the_smallest_is_named(tmp_path):
     assert f"is {least} KB" in support.refusal(DEMO, maxArenaKB=least - 1)
     net = support.import_net(DEMO, tmp_path / "net", maxArenaKB=least)
     free = support.import_net(DEMO, tmp_path / "free")
-    assert support.dump(net)["instance_bytes"] <= least * 1024 < support.dump(free)["instance_bytes"]
+    assert (
+        support.dump(net)["instance_bytes"] <= least * 1024 < support.dump(free)["instance_bytes"]
+    )
     images = DEMO.parent / "images/new"
     np.testing.assert_array_equal(support.run(net, images), support.run(free, images))
     assert int(re.search(r"arena (\d+)", export(net, tmp_path / "c"))[1]) <= least * 1024
@@ -127,10 +161,14 @@ def test_devices_come_by_name_or_from_a_file(tmp_path):
 
 
 def test_the_table_has_each_layers_traffic(tmp_path):
-    layers = support.dump(support.import_net(DEMO, tmp_path / "net", perfSimConfig="AM62A"))["layers"]
+    layers = support.dump(support.import_net(DEMO, tmp_path / "net", perfSimConfig="AM62A"))[
+        "layers"
+    ]
     inner = [layer for layer in layers if layer["type"] == "Conv"][1]
     assert inner["ddr_bytes"] == 0 and inner["placement"].startswith("L2")
-    net = support.import_net(DEMO, tmp_path / "net", perfSimConfig="AM62A", ddrLayers=[inner["id"], -1])
+    net = support.import_net(
+        DEMO, tmp_path / "net", perfSimConfig="AM62A", ddrLayers=[inner["id"], -1]
+    )
     report = support.dump(net)
     forced = report["layers"][layers.index(inner)]
     assert forced["placement"] == "DDR"

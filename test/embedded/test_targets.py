@@ -62,7 +62,9 @@ def awkward_net(tmp_path_factory):
     add("GlobalAveragePool")
     add("Flatten")
     add("Softmax")
-    model = support.save_model(folder / "m.onnx", nodes, {"x": [1, 3, 37, 21]}, names[-1:], constants)
+    model = support.save_model(
+        folder / "m.onnx", nodes, {"x": [1, 3, 37, 21]}, names[-1:], constants
+    )
     np.save(folder / "frames.npy", rng.integers(0, 256, (8, 3, 37, 21), np.uint8))
     options = {"inData": folder / "frames.npy", "inDataNorm": 1, "inScale": [0.02] * 3}
     options |= {"inMean": [100.4, 120.7, 90.2], "numParamBits": 8, "outElementType": 0}
@@ -75,6 +77,32 @@ def test_awkward_layers_give_the_hosts_bits(awkward_net, target):
     assert f"{target.kernels} kernels: every layer matches" in target.self_test(awkward_net)
 
 
+def runtime_sources(*parts):
+    """With the flags that they need."""
+    runtime = support.ROOT / "runtime"
+    sources = [
+        s for part in ("", "lanes", "reference", *parts) for s in (runtime / part).glob("*.c")
+    ]
+    return ["-I", support.ROOT, "-I", support.ROOT / "include", "-ffp-contract=off", *sources]
+
+
+def test_cortex_m_kernels_match_on_random_layers(tmp_path):
+    """Larger Arm cores have the same instructions, and a C library for the kernel test."""
+    test = (support.ROOT / "test/runtime").glob("*.c")
+    flags = ["-static", "-O1", "-D_GNU_SOURCE", "-DRT_HAVE_CORTEX_M", "-o", tmp_path / "kernels"]
+    call("arm-linux-gnueabihf-gcc", *flags, *test, *runtime_sources("cortex_m"), "-lm")
+    counts = re.findall(r"cortex-m: (\d+) layers", call("qemu-arm", tmp_path / "kernels", "100"))
+    assert len(counts) == 2 and min(map(int, counts)) > 30
+
+
+@support.needs_corpus
+def test_hvx_takes_weights_with_zero_points_in_tiles(tmp_path):
+    config = support.CORPUS / "models/tflite_mobilenet_v1_025_128_uint8/import.txt"
+    folder = export(config, tmp_path, perfSimConfig="AM62A", msmcSize=0, numFrames=1)
+    assert "L2 tiles" in support.tidlc("dump", tmp_path / "net").stdout
+    assert "hvx kernels: every layer matches" in HEXAGON.self_test(folder)
+
+
 def test_real_layers_give_the_hosts_bits_within_the_stated_stack(tmp_path):
     folder = export(DEMO, tmp_path, numParamBits=16, perfSimConfig="AM62A")
     library = CORTEX_M4.library(folder)
@@ -85,11 +113,16 @@ def test_real_layers_give_the_hosts_bits_within_the_stated_stack(tmp_path):
 
 
 def test_a_big_endian_processor_reads_net_files(tmp_path, rng):
-    runtime = support.ROOT / "runtime"
-    sources = [s for part in ("", "lanes", "reference") for s in (runtime / part).glob("*.c")]
-    includes = ["-I", support.ROOT, "-I", support.ROOT / "include", "-ffp-contract=off"]
     program = tmp_path / "load"
-    call("powerpc-linux-gnu-gcc", "-static", *includes, HERE / "load.c", *sources, "-lm", "-o", program)
+    call(
+        "powerpc-linux-gnu-gcc",
+        "-static",
+        HERE / "load.c",
+        *runtime_sources(),
+        "-lm",
+        "-o",
+        program,
+    )
     image = rng.integers(0, 256, (1, 3, 32, 32), np.uint8)
     for bits in (8, 16):
         net = support.import_net(DEMO, tmp_path / "net", numParamBits=bits)
