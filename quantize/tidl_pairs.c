@@ -60,7 +60,7 @@ void pairs_open_ports(quantizer *q)
         ir_tensor *x = port->tensor;
         bool wanted = false;
         IR_FOR_EACH_USE(x, u)
-            wanted |= !plan_copies(u->node, u->index) || u->node->op == OP_POOL;
+            wanted |= u->node->op != OP_TRANSPOSE; /* which can round by itself */
         if (!wanted || !is_real_port(x) || q->plans[x->id].tail)
             continue;
         ir_tensor *y = convert_before(g, g->first, x);

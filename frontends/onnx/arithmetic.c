@@ -260,7 +260,8 @@ static void hardmax(translator *t)
     bool spans = t->node->version < 13;
     int axis = ir_axis(g, tr_int(t, "axis", spans ? 1 : -1), s.rank);
     int size = (int)ir_elements_between(&s, axis, spans ? s.rank : axis + 1);
-    ir_tensor *x = ir_reshape(g, t->in[0], IR_SHAPE((int)ir_elements_between(&s, 0, axis), size, -1));
+    ir_tensor *x =
+        ir_reshape(g, t->in[0], IR_SHAPE((int)ir_elements_between(&s, 0, axis), size, -1));
     x = ir_binary(g, BINARY_EQUAL, ir_reduce(g, REDUCE_ARG_MAX, x, 1U << 1, true),
                   op_unsqueeze(g, op_count(g, 0, size, 1), 1));
     t->out[0] = ir_reshape(g, ir_cast(g, x, false), s);

@@ -70,8 +70,8 @@ static ir_tensor *score_offsets(translator *t, int queries, int keys)
     if (mask && (!mask->shape.rank || ir_channels(mask) != keys))
         tr_refuse(t, "its mask must have a column for each of %d keys", keys);
     if (mask)
-        mask = mask->integer ? ir_select(g, mask, zero, never)
-                             : ir_clamp(g, mask, -FLT_MAX, INFINITY);
+        mask =
+            mask->integer ? ir_select(g, mask, zero, never) : ir_clamp(g, mask, -FLT_MAX, INFINITY);
     if (!tr_int(t, "is_causal", 0))
         return mask;
     ir_tensor *past = ir_binary(g, BINARY_LESS_EQUAL, op_count(g, 0, keys, 1),

@@ -230,9 +230,11 @@ static void dynamic_quantize(translator *t)
     int first = g->tensor_count;
     ir_tensor *low = ir_clamp(g, ir_reduce(g, REDUCE_MIN, x, all, false), -INFINITY, 0);
     ir_tensor *high = ir_clamp(g, ir_reduce(g, REDUCE_MAX, x, all, false), 0, INFINITY);
-    ir_tensor *scale = ir_binary(g, BINARY_DIV, ir_binary(g, BINARY_SUB, high, low), ir_scalar(g, 255));
+    ir_tensor *scale =
+        ir_binary(g, BINARY_DIV, ir_binary(g, BINARY_SUB, high, low), ir_scalar(g, 255));
     scale = ir_select(g, scale, scale, ir_scalar(g, 1));
-    ir_tensor *zero = op_unary(g, TR_NEGATE, op_unary(g, FN_ROUND, ir_binary(g, BINARY_DIV, low, scale)));
+    ir_tensor *zero =
+        op_unary(g, TR_NEGATE, op_unary(g, FN_ROUND, ir_binary(g, BINARY_DIV, low, scale)));
     ir_tensor *y = op_unary(g, FN_ROUND, ir_binary(g, BINARY_DIV, x, scale));
     y = ir_clamp(g, ir_binary(g, BINARY_ADD, y, zero), 0, 255);
     ir_tensor *results[] = {ir_seal(g, first, ir_cast(g, y, true)), scale, ir_cast(g, zero, true)};

@@ -180,7 +180,8 @@ static void affine_grid(translator *t)
     int first = g->tensor_count;
     ir_tensor *theta = op_unsqueeze(g, op_unsqueeze(g, t->in[0], 1), 1);
     ir_tensor *terms = ir_binary(g, BINARY_MUL, theta, op_unsqueeze(g, points, 2));
-    t->out[0] = ir_seal(g, first, ir_reduce(g, REDUCE_SUM, terms, 1U << (terms->shape.rank - 1), false));
+    t->out[0] =
+        ir_seal(g, first, ir_reduce(g, REDUCE_SUM, terms, 1U << (terms->shape.rank - 1), false));
 }
 
 /* Where each tap of each output pixel lies without an offset: [pixels, taps, 2], as x and y. */

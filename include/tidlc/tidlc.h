@@ -166,8 +166,8 @@ TIDLC_API tidlc_status tidlc_session_evaluate(tidlc_session *session, const char
                                               int label_offset, const void *float_net,
                                               size_t float_size, int format, const char **answer);
 
-/* Writes the net in another form, and says what was written, as text or JSON. Form "c" is a folder
- * of C89, whose self-test runs what is in the input buffers. */
+/* Writes the net in another form, and says what was written, as text or JSON. Form "onnx" is a QDQ
+ * model, and "c" a folder of C89, whose self-test runs what is in the input buffers. */
 TIDLC_API tidlc_status tidlc_session_export(tidlc_session *session, const char *form,
                                             const char *path, int format, const char **answer);
 

@@ -1,20 +1,26 @@
 /* A session's net in other forms. */
 #include "api/session.h"
 #include "export/c.h"
-#include "export/json.h"
+#include "export/onnx.h"
 
 #include <string.h>
 
-/* Each returns a line about what it wrote. */
-static const char *write_c(pool *p, const open_net *n, const char *path)
+/* Each says what it wrote, and may add fields to the JSON answer. */
+static const char *write_onnx(pool *p, const open_net *n, const char *path, json details)
 {
+    return export_onnx(p, n->exec->net, path, details);
+}
+
+static const char *write_c(pool *p, const open_net *n, const char *path, json details)
+{
+    (void)details;
     return export_c(p, n->bytes, (const void *const *)n->buffers[TIDLC_INPUT], path);
 }
 
 static const struct {
     const char *name;
-    const char *(*write)(pool *p, const open_net *n, const char *path);
-} forms[] = {{"c", write_c}};
+    const char *(*write)(pool *p, const open_net *n, const char *path, json details);
+} forms[] = {{"onnx", write_onnx}, {"c", write_c}};
 
 tidlc_status tidlc_session_export(tidlc_session *session, const char *form, const char *path,
                                   int format, const char **answer)
@@ -29,10 +35,10 @@ tidlc_status tidlc_session_export(tidlc_session *session, const char *form, cons
     if (i == COUNT_OF(forms))
         ctx_fail(&h->ctx, TIDLC_ERROR_INVALID, "\"%s\" is no format to export; give onnx or c",
                  form);
-    const char *summary = forms[i].write(h->scratch, session_net(session), path);
+    json root = json_new(h->scratch);
+    const char *summary = forms[i].write(h->scratch, session_net(session), path, root);
     if (!as_json)
         return handle_answer(h, pool_printf(h->scratch, "Wrote %s: %s\n", path, summary), answer);
-    json root = json_new(h->scratch);
     json_text(root, "format", form);
     json_text(root, "path", path);
     json_text(root, "summary", summary);

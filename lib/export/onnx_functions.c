@@ -37,6 +37,10 @@ static const char *tanh_gelu(exporter *e, const char *x)
 static const char *function_of(exporter *e, const value *v, const ir_epilogue *f)
 {
     const char *x = v->name;
+    bool usual_swish = fabsf(6 * f->a - 1) < 1e-6F && f->b == 0.5F;
+    if (f->function == FN_RSQRT || f->function == FN_GELU_TANH ||
+        (f->function == FN_SILU && f->a != 1) || (f->function == FN_HARD_SWISH && !usual_swish))
+        deviate(e, "it takes several operators, with no pairs between them");
     switch (f->function) {
     case FN_LEAKY:
         return f->slopes   ? NODE("PRelu", x, by_channel(e, v, f->slopes))
@@ -45,11 +49,14 @@ static const char *function_of(exporter *e, const value *v, const ir_epilogue *f
     case FN_HARD_SIGMOID: return hard_sigmoid(e, x, f);
     case FN_SILU: return NODE("Mul", x, NODE("Sigmoid", with(e, "Mul", x, f->a)));
     case FN_HARD_SWISH:
-        return fabsf(6 * f->a - 1) < 1e-6F && f->b == 0.5F ? NODE("HardSwish", x)
-                                                           : NODE("Mul", x, hard_sigmoid(e, x, f));
+        return usual_swish ? NODE("HardSwish", x) : NODE("Mul", x, hard_sigmoid(e, x, f));
     case FN_GELU: return gated(e, x, NODE("Erf", with(e, "Div", x, (float)M_SQRT2)));
     case FN_GELU_TANH: return tanh_gelu(e, x);
-    case FN_ELU: return with(e, "Mul", with_alpha(e, "Elu", x, f->a), f->b);
+    case FN_ELU:
+        return f->b == 1
+                   ? with_alpha(e, "Elu", x, f->a)
+                   : onnx_node(e->file, "Selu", ONNX_INPUTS(x),
+                               ONNX_ATTRIBUTES(ONNX_REAL("alpha", f->a), ONNX_REAL("gamma", f->b)));
     case FN_RSQRT: return NODE("Reciprocal", NODE("Sqrt", x));
     default: return NODE(ir_function_names[f->function], x);
     }
@@ -81,6 +88,8 @@ static value clamped(exporter *e, value v, const ir_node *n)
     bool above = !f->highs && clamps(n->out[0], &f->high, false, 1);
     if (!above && f->low != 0 && !clamps(n->out[0], &f->low, false, -1))
         return v;
+    if (f->function || (n->op == OP_BINARY && n->binary > BINARY_DIV))
+        deviate(e, "no pair lies between it and the clamp that it includes");
     v = converted(e, v, TIDLC_F32);
     if (!above && f->low == 0)
         return result_like(v, NODE("Relu", v.name));

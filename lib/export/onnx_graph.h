@@ -65,6 +65,9 @@ void deviate(exporter *e, const char *reason);
 /* onnx_functions.c: applies the node's function, residual (or NULL) and clamp, and rounds. */
 value finished(exporter *e, value v, const value *residual);
 
+/* onnx_blocks.c: if a reshape ends a DepthToSpace, sets *y to the elements that it takes. */
+bool write_depth_to_space(exporter *e, const ir_node *reshape, value *y);
+
 /* onnx_products.c and onnx_layers.c */
 value write_conv(exporter *e, const ir_node *n);
 void write_layer(exporter *e, const ir_node *n);

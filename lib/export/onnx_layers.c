@@ -89,12 +89,15 @@ static value write_pool(exporter *e, const ir_node *n)
             pads[i] -= counted[i];
         none = true;
     }
-    return real_result(n, &x,
-                       NODE_WITH(ir_type_name(n), ONNX_INPUTS(x.name),
-                                 ONNX_INTS("kernel_shape", w->kernel, 2),
-                                 ONNX_INTS("pads", pads, 4), ONNX_INTS("strides", w->stride, 2),
-                                 ONNX_INTS("dilations", w->dilation, 2),
-                                 ONNX_INT(p->average ? "count_include_pad" : NULL, !none)));
+    /* ONNX Runtime's integer average refuses dilations, even of 1. */
+    onnx_attribute list[6] = {ONNX_INTS("kernel_shape", w->kernel, 2), ONNX_INTS("pads", pads, 4),
+                              ONNX_INTS("strides", w->stride, 2)},
+                   *more = list + 3;
+    if (MAX(w->dilation[0], w->dilation[1]) > 1)
+        *more++ = (onnx_attribute)ONNX_INTS("dilations", w->dilation, 2);
+    if (p->average)
+        *more = (onnx_attribute)ONNX_INT("count_include_pad", !none);
+    return real_result(n, &x, onnx_node(e->file, ir_type_name(n), ONNX_INPUTS(x.name), list));
 }
 
 static value write_reduce(exporter *e, const ir_node *n)
@@ -133,63 +136,10 @@ static value write_normalize(exporter *e, const ir_node *n)
         n, &x, NODE_WITH("LayerNormalization", in, ONNX_REAL("epsilon", n->normalize.epsilon)));
 }
 
-/* Whether a reshape, a transpose and the reshape `n` spread channels over blocks of pixels. */
-static bool spreads_channels(const ir_node *n, const ir_tensor *x, int block, bool channel_major)
-{
-    const ir_node *transpose = n->in[0]->producer;
-    const ir_shape *from = &transpose->in[0]->shape, *between = &n->in[0]->shape;
-    int width = n->shape.dim[2], channels = n->shape.dim[3];
-    size_t strides[IR_MAX_RANK], count = ir_elements(between);
-    for (int k = 0; k < from->rank; k++)
-        strides[k] = ir_elements_between(from, transpose->perm[k] + 1, from->rank);
-    for (int i = 0; i < (int)count; i++) {
-        size_t source = 0;
-        for (int k = from->rank - 1, rest = i; k >= 0; rest /= between->dim[k--])
-            source += (size_t)(rest % between->dim[k]) * strides[k];
-        int c = i % channels, column = i / channels % width, row = i / channels / width;
-        int place = row % block * block + column % block;
-        int pixel = row / block * x->shape.dim[2] + column / block;
-        int channel = channel_major ? c * block * block + place : place * channels + c;
-        if (source != (size_t)pixel * (size_t)ir_channels(x) + (size_t)channel)
-            return false;
-    }
-    return true;
-}
-
-/* The image that those three nodes take, if nothing is rounded between them; or NULL. */
-static ir_tensor *deep_image(const ir_node *n)
-{
-    const ir_node *transpose = n->in[0]->producer;
-    const ir_node *split =
-        transpose && transpose->op == OP_TRANSPOSE ? transpose->in[0]->producer : NULL;
-    if (!split || split->op != OP_RESHAPE || split->in[0]->shape.rank != 4 || n->shape.rank != 4)
-        return NULL;
-    const ir_tensor *between[] = {split->out[0], n->in[0]};
-    for (int i = 0; i < 2; i++)
-        if (between[i]->quant.count > 1 ||
-            (has_grid(&between[i]->quant) &&
-             !ir_same_quant(&between[i]->quant, &split->in[0]->quant)))
-            return NULL;
-    return split->in[0];
-}
-
 static value write_reshape(exporter *e, const ir_node *n)
 {
-    ir_tensor *x = deep_image(n);
-    int block = x ? n->shape.dim[1] / x->shape.dim[1] : 0;
-    bool fits = block > 1 && n->shape.dim[0] == x->shape.dim[0] &&
-                n->shape.dim[1] == block * x->shape.dim[1] &&
-                n->shape.dim[2] == (int64_t)block * x->shape.dim[2];
-    for (int channel_major = 0; fits && channel_major < 2; channel_major++) {
-        if (!spreads_channels(n, x, block, channel_major))
-            continue;
-        value image = operand(e, x, planar_order);
-        return real_result(n, &image,
-                           NODE_WITH("DepthToSpace", ONNX_INPUTS(image.name),
-                                     ONNX_INT("blocksize", block),
-                                     ONNX_TEXT("mode", channel_major ? "CRD" : "DCR")));
-    }
-    return reshaped_to(e, write_unary(e, n), n->shape);
+    value y;
+    return reshaped_to(e, write_depth_to_space(e, n, &y) ? y : write_unary(e, n), n->shape);
 }
 
 static value write_transpose(exporter *e, const ir_node *n)
@@ -358,6 +308,7 @@ static value write_scatter(exporter *e, const ir_node *n)
 static value write_sample(exporter *e, const ir_node *n)
 {
     value x = operand(e, n->in[0], planar_order), at = operand(e, n->in[1], own_order);
+    deviate(e, "its points are computed in float");
     float width = (float)x.shape.dim[2], height = (float)x.shape.dim[1];
     at.name = NODE("Mul", at.name, by_channel(e, &at, (float[]){2 / width, 2 / height}));
     at.name = NODE("Add", at.name, by_channel(e, &at, (float[]){1 / width - 1, 1 / height - 1}));

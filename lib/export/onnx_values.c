@@ -162,6 +162,8 @@ value reordered(exporter *e, value v, axis_order order)
 
 value reshaped_to(exporter *e, value v, ir_shape shape)
 {
+    if (ir_same_shape(&v.shape, &shape))
+        return v;
     v = is_same_sequence(&v, own_order) ? v : reordered(e, v, own_order);
     value to = v;
     to.shape = shape;

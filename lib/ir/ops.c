@@ -357,7 +357,7 @@ bool ir_takes_zero_point(const ir_node *n, const ir_tensor *t)
     case OP_NORMALIZE:
     case OP_RESHAPE:
     case OP_DETECTION: return true;
-    case OP_TRANSPOSE: return SHAPE(0)->rank <= 5; /* a longer one may be a DepthToSpace */
+    case OP_TRANSPOSE: return SHAPE(0)->rank <= 4; /* a longer one may be a DepthToSpace */
     case OP_MATMUL: return ir_is_constant(n->in[1]);
     case OP_BINARY: return n->binary == BINARY_ADD;
     case OP_SOFTMAX: return !n->softmax.log;

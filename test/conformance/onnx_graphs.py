@@ -370,8 +370,17 @@ class Draw:
 
 OPERATORS = [name for name in vars(Draw) if not name.startswith("_")]
 SMOOTH = OPERATORS[: OPERATORS.index("rounding")]
-LAYERS = "conv conv conv_transpose pool global_pool activation arithmetic batch_norm".split()
-MOVES = "transpose reshape shuffle blocks slice split_and_join pad resize".split()
+LAYERS = [
+    "conv",
+    "conv",
+    "conv_transpose",
+    "pool",
+    "global_pool",
+    "activation",
+    "arithmetic",
+    "batch_norm",
+]
+MOVES = ["transpose", "reshape", "shuffle", "blocks", "slice", "split_and_join", "pad", "resize"]
 
 
 def random_model(seed, operators, length, frames=1):

@@ -1,6 +1,5 @@
 """The forms that an ONNX file can take, and the operators that random graphs leave out."""
 
-
 import numpy as np
 import onnx
 import pytest

@@ -4,7 +4,16 @@ import os
 
 import numpy as np
 import pytest
-from onnx_graphs import LAYERS, MOVES, OPERATORS, SMOOTH, agreement, compute, random_model, reference
+from onnx_graphs import (
+    LAYERS,
+    MOVES,
+    OPERATORS,
+    SMOOTH,
+    agreement,
+    compute,
+    random_model,
+    reference,
+)
 
 SEEDS = int(os.environ.get("TIDLC_SEEDS", "1"))
 
