@@ -1,6 +1,7 @@
 lanes = files('lanes/elementwise.c', 'lanes/reduce.c', 'lanes/resize.c', 'lanes/tile.c',
   'lanes/window.c')
 tuned = files('tuned/bytes.c', 'tuned/conv.c', 'tuned/convert.c', 'tuned/depthwise.c',
+  'tuned/detection.c',
   'tuned/epilogue.c', 'tuned/finish.c', 'tuned/gemm.c', 'tuned/move.c', 'tuned/product.c',
   'tuned/table.c', 'tuned/window.c')
 # What `tidlc export --format c` chooses from. Each DSP's file is empty on other processors.
@@ -12,7 +13,7 @@ exported_sources = portable + files('../include/tidlc/runtime.h', 'dsp.h', 'form
   'kernel.h', 'layers.h', 'objects.h', 'types.h', 'lanes/lanes.h', 'lanes/maths.h',
   'reference/detection.h', 'reference/reference.h', 'reference/requant.h', 'reference/vector.h',
   'standalone/model.c', 'standalone/selftest.c')
-runtime_sources = portable + files('check.c', 'open.c', 'validate.c', 'reference/table.c')
+runtime_sources = portable + files('check.c', 'check_detection.c', 'open.c', 'validate.c', 'reference/table.c')
 runtime_sources += files('frame.c', 'frame_geometry.c', 'frame_resize.c')
 
 # By processor family and instruction set: the vector header, then the compiler's flags.

@@ -10,10 +10,7 @@
 
 #include "runtime/lanes/maths.h"
 
-#define MAX_ANCHORS 0x1000000
 #define MOST_SCANS 64 /* at the full size of the batch */
-
-#define WITHIN(value, low, high) ((value) >= (low) && (value) <= (high))
 
 typedef struct {
     float score;
@@ -34,6 +31,7 @@ typedef struct {
 
 typedef struct {
     const rt_job *job;
+    const rt_detection_loops *loops;
     const rt_detection *p;
     const rt_detection_rules *rules;
     const rt_detection_head *heads;
@@ -127,16 +125,23 @@ static float largest(const float *values, int count)
     return most;
 }
 
-/* A softmax, but for the division by the sum that it returns. */
-static float exponentials(float *values, int count)
+static void exp_values(float *values, int count)
 {
-    float most = largest(values, count), sum = 0;
-    int k;
-    for (k = 0; k < count; k++)
-        values[k] = vf_exp(values[k] - most);
-    for (k = 0; k < count; k++)
-        sum += values[k];
-    return sum;
+    while (count--)
+        values[count] = vf_exp(values[count]);
+}
+
+/* Softmaxes of `groups` runs of `count` of s->values, but for the division by their sums. */
+static void exponentials(const search *s, int groups, int count)
+{
+    float *run = s->values;
+    int g, k;
+    for (g = 0; g < groups; g++, run += count) {
+        float most = largest(run, count);
+        for (k = 0; k < count; k++)
+            run[k] -= most;
+    }
+    s->loops->exp(s->values, groups * count);
 }
 
 static float converted(const search *s, float value)
@@ -227,7 +232,10 @@ static int score_anchor(const search *s, const rt_detection_head *head, int anch
     if (passing == (r->background >= 0 && v[r->background] >= least))
         return 0;
     if (r->score_code == SCORE_SOFTMAX) {
-        float sum = exponentials(v, r->classes);
+        float sum = 0;
+        exponentials(s, 1, r->classes);
+        for (k = 0; k < r->classes; k++)
+            sum += v[k];
         for (k = 0; k < r->classes; k++)
             v[k] /= sum;
         return 1;
@@ -284,8 +292,6 @@ static void set_gates(const search *s, const rt_detection_field *f, int values, 
     }
 }
 
-/* Defines a search for the first cell from `cell` on in which any of `count` channels, `step`
- * apart, reaches its gate. */
 #define DEFINE_SKIP(name, type, flag)                                                              \
     static int name(const rt_plane *in, const void *gates, int cell, int first, int count,         \
                     int step)                                                                      \
@@ -309,6 +315,13 @@ static void set_gates(const search *s, const rt_detection_field *f, int values, 
 DEFINE_SKIP(skip_u8, rt_u8, rt_u8)
 DEFINE_SKIP(skip_s16, rt_s16, rt_u16)
 DEFINE_SKIP(skip_f32, float, rt_u32)
+
+int rt_skip_cells(const rt_plane *in, const void *gates, int cell, int first, int count, int step)
+{
+    return (in->type == TIDLC_U8    ? skip_u8
+            : in->type == TIDLC_S16 ? skip_s16
+                                    : skip_f32)(in, gates, cell, first, count, step);
+}
 
 static int passes_gates(const search *s, const rt_detection_field *f, int values, int cell, int a)
 {
@@ -342,9 +355,7 @@ static void scan_head(search *s, const rt_detection_head *head, int first)
             set_gates(s, f, values, least);
         }
         if (gated)
-            cell = (in->type == TIDLC_U8    ? skip_u8
-                    : in->type == TIDLC_S16 ? skip_s16
-                                            : skip_f32)(in, s->gates, cell, f->first, count, step);
+            cell = s->loops->skip(in, s->gates, cell, f->first, count, step);
         for (a = 0; a < f->anchors && cell < in->width; a++)
             if (!gated || f->anchors == 1 || passes_gates(s, f, values, cell, a))
                 offer_anchor(s, head, cell * f->anchors + a, first, least);
@@ -387,17 +398,25 @@ static void locate(const search *s, int anchor, place *at)
     }
 }
 
-static float box_value(const search *s, const place *at, int index)
+/* The four values of box number `index`. Bins count for the mean of their distances. */
+static void box_values(const search *s, const place *at, int index, float *t)
 {
-    int k, bins = RT_MAX(s->rules->bins, 1);
-    float mean = 0, sum;
-    load(s, at->head->field + FIELD_BOX, at->index, index * bins, bins, s->values);
+    int side, k, bins = RT_MAX(s->rules->bins, 1);
+    float sums[4] = {0};
+    load(s, at->head->field + FIELD_BOX, at->index, 4 * index * bins, 4 * bins,
+         s->rules->bins ? s->values : t);
     if (!s->rules->bins)
-        return s->values[0];
-    sum = exponentials(s->values, bins);
-    for (k = 1; k < bins; k++)
-        mean += (float)k * s->values[k];
-    return mean / sum;
+        return;
+    exponentials(s, 4, bins);
+    t[0] = t[1] = t[2] = t[3] = 0;
+    for (k = 0; k < bins; k++) {
+        for (side = 0; side < 4; side++) {
+            sums[side] += s->values[side * bins + k];
+            t[side] += (float)k * s->values[side * bins + k];
+        }
+    }
+    for (side = 0; side < 4; side++)
+        t[side] /= sums[side];
 }
 
 /* The two edges along one axis, from its two values. */
@@ -426,13 +445,13 @@ static void decode_axis(int code, const place *at, int axis, float t, float u, f
 static void decode_box(const search *s, const candidate *c, float *corners)
 {
     const rt_detection_rules *r = s->rules;
-    float t[4];
+    float raw[4], t[4];
     int k;
     place at;
     locate(s, c->anchor, &at);
+    box_values(s, &at, r->boxes_per_class ? c->label : 0, raw);
     for (k = 0; k < 4; k++)
-        t[k ^ (r->box_code == BOX_YXHW)] =
-            box_value(s, &at, (r->boxes_per_class ? 4 * c->label : 0) + k) * at.head->variance[k];
+        t[k ^ (r->box_code == BOX_YXHW)] = raw[k] * at.head->variance[k];
     for (k = 0; k < 2; k++)
         decode_axis(r->box_code, &at, k, t[k], t[2 + k], corners);
     for (k = 0; r->clip_x > 0 && k < 4; k++)
@@ -565,7 +584,7 @@ static int write_box(const search *s, int row, const kept_box *box)
     return row;
 }
 
-static int rows_of(const rt_detection_rules *r)
+int rt_detection_rows(const rt_detection_rules *r)
 {
     return (int)rt_times((rt_u32)r->keep, (rt_u32)RT_MAX(r->labels_per_box, 1));
 }
@@ -578,7 +597,7 @@ static void write_tables(const search *s)
             row = write_box(s, row, s->kept + i - 1);
     for (i = 0; !s->rules->rows_by_class && i < s->kept_count; i++)
         row = write_box(s, row, s->kept + i);
-    for (; row < rows_of(s->rules); row++)
+    for (; row < rt_detection_rows(s->rules); row++)
         write_row(s, row, NULL, 0, 0);
 }
 
@@ -599,7 +618,7 @@ static rt_u32 begin(search *s, const rt_job *job)
     bytes[0] = rt_times((rt_u32)s->most_capacity, sizeof *s->batch);
     bytes[1] = (rt_u32)s->rules->keep * sizeof *s->kept;
     bytes[2] = (rt_u32)s->rules->classes * sizeof *s->classes;
-    bytes[3] = (rt_u32)RT_MAX(s->rules->classes, s->rules->bins) * sizeof *s->values;
+    bytes[3] = (rt_u32)RT_MAX(s->rules->classes, 4 * s->rules->bins) * sizeof *s->values;
     bytes[4] = rt_times(channels, sizeof(float));
     for (at[0] = 0, i = 0; i < 5; i++)
         at[i + 1] = rt_plus(at[i], bytes[i]);
@@ -614,12 +633,19 @@ static rt_u32 begin(search *s, const rt_job *job)
     return at[5];
 }
 
-static void run_detection(const rt_job *job)
+void rt_detect(const rt_job *job, const rt_detection_loops *loops)
 {
     search s = {0};
+    s.loops = loops;
     begin(&s, job);
     select_boxes(&s);
     write_tables(&s);
+}
+
+static void run_detection(const rt_job *job)
+{
+    static const rt_detection_loops loops = {rt_skip_cells, exp_values};
+    rt_detect(job, &loops);
 }
 
 void rt_choose_detection_reference(const rt_job *job, rt_choice *choice)
@@ -627,95 +653,4 @@ void rt_choose_detection_reference(const rt_job *job, rt_choice *choice)
     search s;
     choice->run = run_detection;
     choice->scratch_bytes = begin(&s, job);
-}
-
-/* Validation */
-
-static int rules_hold(const rt_detection_rules *r)
-{
-    return WITHIN(r->box_code, 0, BOX_CODE_COUNT - 1) &&
-           WITHIN(r->score_code, 0, SCORE_CODE_COUNT - 1) &&
-           WITHIN(r->classes, 1 + (r->background >= 0), RT_DETECTION_MAX_VALUES) &&
-           WITHIN(r->background, -1, r->classes - 1) &&
-           WITHIN(r->bins, 0, RT_DETECTION_MAX_POINTS) &&
-           WITHIN(r->keypoints, 0, RT_DETECTION_MAX_POINTS) &&
-           WITHIN(r->keypoint_values, r->keypoints ? 2 : 0, 3) && r->top_k_all >= 0 &&
-           r->labels_per_box >= 0 && r->keep >= 1 && rows_of(r) <= RT_DETECTION_MAX_ROWS;
-}
-
-static int field_holds(const rt_job *job, const rt_detection_rules *r,
-                       const rt_detection_head *head, int kind)
-{
-    const rt_detection_field *f = head->field + kind;
-    int values = rt_detection_values(r, kind);
-    const rt_plane *in;
-    if (f->input < 0)
-        return kind == FIELD_OBJECTNESS || !values;
-    if (f->input >= job->input_count || f->anchors < 1 || f->anchor_step < 1 || f->value_step < 1 ||
-        values < 1 || (kind == FIELD_OBJECTNESS && r->score_code == SCORE_SOFTMAX))
-        return 0;
-    in = job->in + f->input;
-    return rt_times((rt_u32)in->width, (rt_u32)f->anchors) == (rt_u32)head->anchors &&
-           rt_plus(
-               rt_plus((rt_u32)f->first, rt_times((rt_u32)f->anchors - 1, (rt_u32)f->anchor_step)),
-               rt_times((rt_u32)values - 1, (rt_u32)f->value_step)) < (rt_u32)in->channels;
-}
-
-static int heads_hold(const rt_job *job, const rt_detection *p)
-{
-    const rt_detection_head *head;
-    rt_u32 anchors = 0, priors = 0;
-    int h, kind;
-    if (p->head_count < 1 || !rt_holds(job->net, p->heads, (rt_u32)p->head_count, sizeof *head))
-        return 0;
-    head = RT_ITEMS(job, rt_detection_head, p->heads);
-    for (h = 0; h < p->head_count; h++, head++) {
-        if (head->priors < 1 || head->priors > head->anchors || head->columns < 1)
-            return 0;
-        for (kind = 0; kind < FIELD_COUNT; kind++)
-            if (!field_holds(job, &p->rules, head, kind))
-                return 0;
-        anchors = rt_plus(anchors, (rt_u32)head->anchors);
-        priors = rt_plus(priors, (rt_u32)head->priors);
-    }
-    return anchors <= MAX_ANCHORS && rt_holds(job->net, p->priors, priors, 4 * sizeof(float)) &&
-           (!p->rules.keypoints ||
-            rt_holds(job->net, p->keypoint_scales, (rt_u32)p->rules.keypoints, 2 * sizeof(float)));
-}
-
-/* The columns fill each output in turn. */
-static int columns_hold(const rt_job *job, const rt_detection *p)
-{
-    const rt_detection_column *c;
-    int output, k, left = p->column_count;
-    if (!rt_holds(job->net, p->columns, (rt_u32)left, sizeof *c))
-        return 0;
-    c = RT_ITEMS(job, rt_detection_column, p->columns);
-    for (output = 0; output < job->output_count; output++) {
-        const rt_plane *out = job->out + output;
-        if (out->type != TIDLC_F32 || out->width > rows_of(&p->rules) || out->channels > left)
-            return 0;
-        for (k = 0; k < out->channels; k++, c++, left--)
-            if (c->output != output ||
-                !WITHIN(c->kind, 0, COLUMN_KEYPOINT + 3 * p->rules.keypoints - 1) ||
-                (c->kind - COLUMN_KEYPOINT) % 3 >= RT_MAX(p->rules.keypoint_values, 2))
-                return 0;
-    }
-    return !left;
-}
-
-int rt_check_detection(const rt_job *job)
-{
-    const rt_detection *p = (const rt_detection *)job->params;
-    const rt_u8 *end = job->net->section[RT_WORDS] + job->net->section_bytes[RT_WORDS];
-    int i;
-    if ((size_t)(end - (const rt_u8 *)p) < sizeof *p)
-        return 0;
-    for (i = 0; i < job->input_count + job->output_count; i++) {
-        const rt_plane *t = job->in + i;
-        if (t->height != 1 || t->channel_step != t->size || t->grid_axis == RT_X ||
-            (t->type != TIDLC_U8 && t->type != TIDLC_S16 && t->type != TIDLC_F32))
-            return 0;
-    }
-    return rules_hold(&p->rules) && heads_hold(job, p) && columns_hold(job, p);
 }

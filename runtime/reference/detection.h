@@ -102,5 +102,6 @@ typedef struct {
 
 /* Values that a field of this kind holds for one anchor. */
 int rt_detection_values(const rt_detection_rules *rules, int kind);
+int rt_detection_rows(const rt_detection_rules *rules); /* of its tables */
 
 #endif

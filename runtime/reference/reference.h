@@ -11,6 +11,17 @@ rt_choose_fn rt_choose_conv_reference, rt_choose_depthwise_reference, rt_choose_
     rt_choose_sample_reference, rt_choose_nms_reference, rt_choose_detection_reference,
     rt_choose_softmax8_reference;
 
+/* The two loops in which the detection layer spends its time. */
+typedef struct {
+    /* The first cell from `cell` on in which any of `count` channels from `first` on, `step` apart,
+     * reaches its gate; or the width. The gates are by channel, in the input's type. */
+    int (*skip)(const rt_plane *in, const void *gates, int cell, int first, int count, int step);
+    void (*exp)(float *values, int count);
+} rt_detection_loops;
+
+int rt_skip_cells(const rt_plane *in, const void *gates, int cell, int first, int count, int step);
+void rt_detect(const rt_job *job, const rt_detection_loops *loops);
+
 int rt_check_detection(const rt_job *job);
 
 #endif

@@ -15,5 +15,6 @@ rt_choose_fn *const RT_NAME(rt_choosers)[RT_KERNELS] = {
     [RT_REDUCE] = RT_NAME(rt_choose_reduce),
     [RT_SOFTMAX] = RT_NAME(rt_choose_softmax),
     [RT_NORMALIZE] = RT_NAME(rt_choose_normalize),
+    [RT_DETECTION] = RT_NAME(rt_choose_detection),
     [RT_RESIZE] = RT_NAME(rt_choose_resize),
 };

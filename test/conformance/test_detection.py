@@ -133,11 +133,11 @@ def test_retinanet(order, tmp_path):
     assert_same_rows(select(*joined(levels), **RULES), np.column_stack([boxes[0], labels[0]]))
 
 
-def sides_level(d, s, bins):
+def sides_level(d, s, bins, classes=CLASSES):
     t, grid = d.cells(f"box{s}", 4 * bins)
     reach = softmax(t.reshape(*t.shape[:3], 4, bins)) @ np.arange(bins) if bins > 1 else np.exp(t)
     boxes = (np.tile(grid + 0.5, 2) + reach * [-1, -1, 1, 1]) * s
-    return boxes, sigmoid(d.cells(f"cls{s}", CLASSES)[0])
+    return boxes, sigmoid(d.cells(f"cls{s}", classes)[0])
 
 
 @pytest.mark.parametrize("bins", [16, 1], ids=["yolov8", "rtmdet"])
@@ -164,6 +164,18 @@ def test_thousands_of_candidates(tmp_path):
     (got,) = d.detect(8, text, confidenceThreshold=0.01, nmsThreshold=0.05, topK=5000, keepTopK=99)
     rules = {"least": 0.01, "overlap": 0.05, "keep": 99}
     assert_same_rows(select(*joined([sides_level(d, s, 1) for s in STRIDES]), **rules), got[0])
+
+
+@pytest.mark.parametrize("options", [{}, {"quantizationStyle": 2}, {"bits": 32}], ids=str)
+def test_many_classes_on_every_instruction_set(options, tmp_path):
+    d = Detector(tmp_path, pairs(64, 83), bias={"cls8": -3.5, "cls16": -3.5})
+    body = f"{PAIR_NAMES} score_converter: SIGMOID"
+    text = block("caffe_ssd", body, "CODE_TYPE_DIST2BBOX", classes=83)
+    (got,) = d.detect(8, text, **{"bits": 8} | options)
+    (plain,) = run(tmp_path / "net.bin", d.image, isa="reference")
+    np.testing.assert_allclose(got, plain, 0, 1e-3 if "bits" in options else 0)
+    want = select(*joined([sides_level(d, s, 16, 83) for s in STRIDES]), **RULES)
+    assert len(want) > 10 and np.mean(matched(want[want[:, 4] > 0.33], got[0])) > 0.9
 
 
 # TensorFlow's pipeline.config
@@ -344,6 +356,22 @@ def test_sample_descriptions_are_read(tmp_path):
         side = int(re.search(r"width: (\d+)", path.read_text())[1])
         outputs = Detector(tmp_path, heads, (side, side)).detect(family, path.read_text())
         assert (outputs[0][0, 0] != -1).all(), path.name
+
+
+@needs_corpus
+def test_stock_pipeline_config_has_the_anchors_of_a_trained_ssd(tmp_path):
+    """The model's own post-processing op holds the anchors that TensorFlow generated, rounded to
+    1/155 of the image. Nothing is suppressed, since equal scores may choose different winners."""
+    folder = CORPUS / "models/tflite_ssd_mobilenet_v1_uint8"
+    stock = next(CORPUS.parent.glob("spec/samples/tf-pipeline/ssdlite_mobilenet_v2*"))
+    tables = []
+    for options in ({}, {"metaArchType": 1, "metaLayersNamesList": stock}):
+        options |= {"inDataNorm": 0, "nmsThreshold": 1}
+        net = import_net(folder / "import.txt", tmp_path / "net.bin", **options)
+        boxes, labels, scores, _ = run(net, folder / "input_0.npy")
+        tables.append(np.column_stack([boxes[0].clip(0, 1), scores[0], labels[0]]))
+    own = tables[0][tables[0][:, 4] > 0.5]
+    assert len(own) and all(matched(own, tables[1], 0.9))
 
 
 YOLOX_ANCHORS = {s: np.array([[s, s]]) for s in (8, 16, 32)}
