@@ -12,7 +12,9 @@ typedef struct {
     pool *pool;
     translation *s;
     survey result;
-    bool *from_host; /* by tensor */
+    /* By tensor. */
+    bool *from_host;
+    bool *varying; /* from run to run, whatever shape the model states */
     node_yield *yields;
     bool open_batch, guessed;
 } surveyor;
@@ -120,7 +122,9 @@ static const symbol *unknown_input(const surveyor *v, const src_node *n)
 
 static void leave_to_host(surveyor *v, const src_node *n, bool translated)
 {
-    bool regular = !counts_its_results(n) && !unknown_input(v, n);
+    bool varying = counts_its_results(n), regular = !unknown_input(v, n);
+    for (int i = 0; i < n->input_count; i++)
+        varying |= n->inputs[i] && v->varying[index_of(v, symbol_of(v->s, n->inputs[i]))];
     for (int i = 0; i < n->output_count; i++) {
         symbol *y = symbol_of(v->s, n->outputs[i]);
         if (!y || !y->readers)
@@ -128,7 +132,8 @@ static void leave_to_host(surveyor *v, const src_node *n, bool translated)
         ir_shape shape = translated && regular ? y->value->shape : y->described->shape;
         if (shape.rank > 0 && shape.dim[0] < 0 && regular && v->open_batch)
             shape.dim[0] = 1;
-        take_from_host(v, y, shape);
+        v->varying[index_of(v, y)] = varying;
+        take_from_host(v, y, varying ? (ir_shape){-1} : shape);
     }
 }
 
@@ -178,15 +183,20 @@ static void try_nodes(surveyor *v, const char *const *refusals, int guess)
 {
     translation *s = v->s;
     const src_model *m = s->model;
-    symbol **outputs = POOL_NEW(s->pool, symbol *, m->output_count);
+    symbol **wanted = NULL;
+    int wanted_count = 0;
     for (int i = 0; i < m->output_count; i++)
-        outputs[i] = symbol_of(s, m->outputs[i]);
-    schedule(s, outputs, m->output_count);
+        *POOL_PUSH(s->pool, wanted, wanted_count) = symbol_of(s, m->outputs[i]);
+    for (int n = 0; n < m->node_count; n++) /* the host's own may store what they read */
+        for (int i = 0; refusals[n] && i < m->nodes[n].input_count; i++)
+            if (m->nodes[n].inputs[i])
+                *POOL_PUSH(s->pool, wanted, wanted_count) = symbol_of(s, m->nodes[n].inputs[i]);
+    schedule(s, wanted, wanted_count);
     take_inputs(v, guess);
     for (int i = 0; i < m->tensor_count; i++)
         v->result.portable[i] = true;
     for (int i = 0; i < m->node_count; i++)
-        v->result.nodes[i].refusal = "no output depends on it";
+        v->result.nodes[i].refusal = refusals[i] ? refusals[i] : "no output depends on it";
     const src_node **order = s->order;
     for (int i = 0, count = s->order_count; i < count; i++)
         try_node(v, order[i], refusals[order[i] - m->nodes]);
@@ -203,6 +213,7 @@ survey frontend_survey(pool *p, const src_model *model, const char *const *refus
             p,
             translation_new(g, model, o),
             {POOL_NEW(p, node_verdict, model->node_count), POOL_NEW(p, bool, model->tensor_count)},
+            POOL_NEW(g->pool, bool, model->tensor_count),
             POOL_NEW(g->pool, bool, model->tensor_count),
             POOL_NEW(g->pool, node_yield, model->tensor_count)};
         try_nodes(&v, refusals, guesses[i]);

@@ -122,7 +122,7 @@ static int port_of(const session *owner, int subgraph, int direction, int tensor
 }
 
 /* ONNX Runtime orders the fused node's tensors in its own way. Returns whether all shapes are
- * known. */
+ * sure: those that it infers inside a model are not. */
 static bool fill_slots(steps *s, kernel *k, int direction, const OrtValueInfo **infos)
 {
     int ports, found = 0;
@@ -133,10 +133,13 @@ static bool fill_slots(steps *s, kernel *k, int direction, const OrtValueInfo **
         one->tensor = tensor_of(s, k->session, infos[i]);
         one->port = port_of(k->session, k->subgraph, direction, one->tensor);
         found += one->port >= 0;
+        bool fed = false;
+        if (one->port < 0 || !ORT(s, ValueInfo_IsRequiredGraphInput(infos[i], &fed)))
+            continue;
         tensor_form form = form_of_info(s, infos[i]);
-        for (int axis = 0; one->port >= 0 && axis < form.rank; axis++)
+        known &= fed && form.rank >= 0;
+        for (int axis = 0; axis < form.rank; axis++)
             known &= form.dims[axis] >= 0;
-        known &= one->port < 0 || form.rank >= 0;
     }
     if (found != ports || (direction == TIDLC_OUTPUT && (size_t)found != k->slot_count[direction]))
         steps_check(s, TIDLC_ERROR_INTERNAL,

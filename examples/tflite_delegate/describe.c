@@ -58,9 +58,8 @@ static tidlc_status add_node(lite_context *context, int index, tidlc_graph *grap
                              .output_count = n->outputs->size,
                              .inputs = n->inputs->data,
                              .outputs = n->outputs->data,
-                             .refusal = delegated                   ? "another delegate has it"
-                                        : n->might_have_side_effect ? "it has side effects"
-                                                                    : NULL};
+                             .refusal = delegated ? "another delegate has it" : NULL,
+                             .stateful = n->might_have_side_effect};
     return tidlc_graph_add_tflite_node(graph, &node, r->builtin_code,
                                        custom ? n->custom_data : n->builtin_data,
                                        custom ? (size_t)n->custom_data_size : 0);

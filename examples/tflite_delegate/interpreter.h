@@ -1,5 +1,5 @@
 /* The parts of TFLite's C interface (tflite/core/c/common.h) that the delegate uses, as they lie in
- * memory since TensorFlow 2.14. No package ships that header. Enumerations are ints here. */
+ * memory. No package ships that header. Enumerations are ints here. */
 #ifndef TIDLC_DELEGATE_INTERPRETER_H
 #define TIDLC_DELEGATE_INTERPRETER_H
 

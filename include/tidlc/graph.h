@@ -49,6 +49,7 @@ typedef struct tidlc_node {
     const int *inputs; /* numbers of tensors; -1 for one that is omitted */
     const int *outputs;
     const char *refusal; /* NULL, or why the host must keep this node */
+    int stateful;        /* not 0: the host keeps it, and runs all such nodes in their order */
 } tidlc_node;
 
 /* What an attribute's values are: int64_t, float, const char *, or one tidlc_tensor. */

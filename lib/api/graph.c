@@ -178,7 +178,9 @@ static void append_node(tidlc_graph *graph, const tidlc_node *given, const src_n
         ctx_fail(&graph->h.ctx, TIDLC_ERROR_UNSUPPORTED, "%s has more than %d nodes, the limit",
                  g->model.path, SRC_MAX_NODES);
     RESERVE(p, g->model.nodes, node)[node] = *n;
-    RESERVE(p, g->refusals, node)[node] = copy_text(p, given->refusal);
+    const char *refusal = given->stateful ? "it has side effects" : copy_text(p, given->refusal);
+    RESERVE(p, g->refusals, node)[node] = refusal;
+    RESERVE(p, g->stateful, node)[node] = given->stateful;
     tensor_lists links = {{POOL_COPY(p, int, given->inputs, n->input_count),
                            POOL_COPY(p, int, given->outputs, n->output_count)},
                           {n->input_count, n->output_count}};

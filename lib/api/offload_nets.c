@@ -201,8 +201,8 @@ const sized_net *offload_net(tidlc_offload *off, int subgraph)
     return s->nets;
 }
 
-static void *bind(tidlc_offload *off, const sized_net *net, int direction, int index,
-                  const void *host)
+static void *attach(tidlc_offload *off, const sized_net *net, int direction, int index,
+                    const void *host)
 {
     const binding *b = &net->bindings[direction][index];
     const union {
@@ -263,7 +263,7 @@ void offload_run(tidlc_offload *off, int subgraph, const void *const *inputs, vo
     bool collects = off->compiles && s->frames < wanted;
     for (int i = 0; i < port_count(off, subgraph, TIDLC_INPUT); i++) {
         const binding *b = &net->bindings[TIDLC_INPUT][i];
-        void *data = bind(off, net, TIDLC_INPUT, i, inputs[i]);
+        void *data = attach(off, net, TIDLC_INPUT, i, inputs[i]);
         handle_require(&off->h, !b->staging || b->host_type == TIDLC_F16,
                        "an input has a type that nets lack");
         if (b->staging)
@@ -275,7 +275,7 @@ void offload_run(tidlc_offload *off, int subgraph, const void *const *inputs, vo
     }
     s->frames += collects;
     for (int i = 0; i < port_count(off, subgraph, TIDLC_OUTPUT); i++)
-        bind(off, net, TIDLC_OUTPUT, i, outputs[i]);
+        attach(off, net, TIDLC_OUTPUT, i, outputs[i]);
     check(off, subgraph, NULL, tidlc_instance_run(net->exec->instance));
     for (int i = 0; i < port_count(off, subgraph, TIDLC_OUTPUT); i++)
         if (net->bindings[TIDLC_OUTPUT][i].staging)

@@ -61,7 +61,8 @@ static float from_half(const uint8_t *bytes)
 {
     uint16_t bits;
     memcpy(&bits, bytes, sizeof bits);
-    single f = {.bits = (bits & 0x7fffU) << 13 | ((bits & 0x7c00) == 0x7c00 ? 0x7f800000U : 0)};
+    const uint32_t size = bits & 0x7fffU, special = 0 - (uint32_t)(size >= 0x7c00);
+    single f = {.bits = size << 13 | (special & 0x7f800000U)};
     f.value *= 0x1p112F;
     f.bits |= (bits & 0x8000U) << 16;
     return f.value;
@@ -80,9 +81,9 @@ void values_to_halves(const float *reals, size_t count, uint16_t *halves)
         /* Beside 0.5, a float's last place is a subnormal half's. */
         const uint32_t small = (single){fabsf(reals[i]) + 0.5F}.bits - 0x3f000000;
         const uint32_t usual = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
-        const uint32_t half = size > 0x7f800000   ? 0x7e00
-                              : size < 0x38800000 ? small
-                                                  : MIN(usual, 0x7c00);
+        const uint32_t tiny = 0 - (uint32_t)(size < 0x38800000); /* a mask, so that it vectorizes */
+        const uint32_t half =
+            (small & tiny) | (MIN(usual, 0x7c00) & ~tiny) | (uint32_t)(size > 0x7f800000) << 9;
         halves[i] = (uint16_t)(half | (all >> 16 & 0x8000));
     }
 }

@@ -14,6 +14,7 @@ typedef struct {
     src_model model;       /* describes every tensor, and has its nodes in running order */
     tensor_lists *links;   /* by node; -1 for an omitted tensor */
     const char **refusals; /* by node: the host's own reason to keep it, or NULL */
+    bool *stateful;        /* by node */
     int *producers;        /* by tensor; -1 if there is none */
     int *outputs;          /* the model's */
 } host_graph;

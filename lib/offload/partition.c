@@ -30,12 +30,14 @@ static node_yield yield_at(const divider *d, int node)
 static int *find_stages(const divider *d, pool *p)
 {
     int *stages = POOL_NEW(p, int, d->g->model.node_count);
-    for (int n = 0; n < d->g->model.node_count; n++) {
+    for (int n = 0, last_stateful = 0; n < d->g->model.node_count; n++) {
+        stages[n] = d->g->stateful[n] ? last_stateful : 0;
         FOR_EACH_LINK(d->g, n, TIDLC_INPUT, t)
             stages[n] =
                 d->g->producers[t] < 0 ? stages[n] : MAX(stages[n], stages[d->g->producers[t]]);
         if (yield_at(d, n) == YIELDS_DATA)
             stages[n] += stages[n] % 2 == (d->refusals[n] != NULL);
+        last_stateful = d->g->stateful[n] ? stages[n] : last_stateful;
     }
     return stages;
 }

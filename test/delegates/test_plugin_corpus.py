@@ -1,11 +1,14 @@
 """The corpus through stock LiteRT and ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from hosts import Report, open_model
-from support import corpus_folders, load_outputs, sqnr
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
+from support import CORPUS, corpus_folders, import_net, load_outputs, needs_corpus, run, sqnr
 from tflite_models import operator_name
 
 pytestmark = pytest.mark.unsanitized  # the hosts cannot load instrumented libraries
@@ -68,3 +71,42 @@ def test_denying_each_type_in_turn(folder, capfd):
         print(kind)
         assert_golden(folder, ours.run(x))
     assert denied >= 2
+
+
+def check_operator_case(case, tmp_path, capfd):
+    """Whether ONNX Runtime runs the case. The first input stays one; the others are constants."""
+    model = onnx.load(case / "model.onnx")
+    stored = {tensor.name for tensor in model.graph.initializer}
+    for k, port in enumerate([p for p in model.graph.input if p.name not in stored][1:], 1):
+        values = np.load(case / f"input_{k}.npy")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, port.name))
+    onnx.save(model, path := tmp_path / "model.onnx")
+    x = np.load(case / "input_0.npy")
+    try:
+        want = open_model(path, optimize=False).run(x)
+    except (errors.Fail, errors.NotImplemented, errors.InvalidGraph):
+        return False
+    ours = open_model(path, {"tensor_bits": 32, "debug_level": 1}, optimize=False)
+    left = [line for line in Report(capfd).left if "computes a constant" not in line]
+    assert bool(left) == bool(re.match("resize_downsample_scales.*align_corners", case.name)), left
+    for got, y, golden in zip(ours.run(x), want, load_outputs(case), strict=True):
+        np.testing.assert_allclose(got, y if left else golden, 1e-3, 1e-5, err_msg=case.name)
+    return True
+
+
+@needs_corpus
+def test_provider_takes_what_the_importer_takes(tmp_path, capfd):
+    """ONNX Runtime fills in default attributes, and gives versions of its own."""
+    cases = sorted(CORPUS.glob("operators/onnx/*"))
+    assert sum(check_operator_case(case, tmp_path, capfd) for case in cases) >= 350
+
+
+@pytest.mark.parametrize("folder", corpus_folders("models/onnx_yolox_nano"))
+def test_meta_architecture_replaces_the_tail(folder, tmp_path):
+    x, model = np.load(folder / "input_0.npy"), model_in(folder)
+    net = import_net(model, tmp_path / "net", metaArchType=6, keepTopK=20, numParamBits=32)
+    options = {"object_detection:meta_arch_type": 6, "object_detection:keep_top_k": 20}
+    (got,) = open_model(model, options | {"tensor_bits": 32}).run(x)
+    assert got.shape == (1, 20, 6)
+    assert got[0, 0, 4] > 0.3
+    np.testing.assert_allclose(got, run(net, x)[0], rtol=1e-4, atol=1e-4)

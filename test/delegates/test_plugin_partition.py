@@ -1,15 +1,27 @@
 """Which nodes the plug-ins take, and that the rest of the model still works."""
 
+import copy
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from hosts import FRAMES, Lite, Onnx, Report
 from onnx import TensorProto, helper
 from onnx.helper import make_node as node
+from onnx_graphs import LAYERS, MOVES, SMOOTH, agreement, random_model, saved
 from support import corpus_folders, save_model, sqnr
-from tflite_models import Graph, RandomGraph, operator_name, operator_tour, packed, quantized
+from tflite_models import (
+    Graph,
+    RandomGraph,
+    filled,
+    operator_name,
+    operator_tour,
+    packed,
+    quantized,
+)
 
 pytestmark = pytest.mark.unsanitized  # the hosts cannot load instrumented libraries
 FLOAT = {"tensor_bits": 32, "debug_level": 1}
@@ -263,3 +275,68 @@ def test_detection_options_override_the_operator(folder):
         np.load(folder / "input_0.npy")
     )
     assert (boxes.shape, count.tolist()) == ((1, 3, 4), [3])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TIDLC_SEEDS", "20"))))
+def test_random_onnx_graph_cut_anywhere(seed, tmp_path):
+    model, frames = random_model(seed, SMOOTH if seed % 2 else LAYERS + MOVES, 6, frames=4)
+    path, frames = saved(tmp_path, model), np.split(frames, 4)
+    want, kinds = Onnx(path).run(frames[0]), sorted({n.op_type for n in model.graph.node})
+    for kind in ["", *kinds]:
+        got = Onnx(path, {"tensor_bits": 32, "deny_list": kind}, optimize=seed % 4 < 2)
+        assert agreement(want, got.run(frames[0])) > 75, kind
+    folder = {"artifacts_folder": tmp_path / "artifacts", "tensor_bits": 16}
+    compiling = Onnx(path, folder | {"compile": 1, FRAMES: 4, "deny_list": kinds[0]})
+    for frame in frames:
+        compiling.run(frame)
+    assert agreement(want, Onnx(path, folder).run(frames[0])) > 40
+
+
+def test_state_is_written_before_it_is_read(tmp_path, capfd, rng):
+    g = Graph()
+    x = g.input(rng.normal(size=(1, 4)).astype("f"))
+    handle = g.tensor(np.zeros(1, "i"), False, type=schema.TensorType.RESOURCE)
+    stored, read = g.op("EXP", [x]), g.tensor(x.value, False)
+    g.add("VAR_HANDLE", [], [handle], filled("VarHandleOptions", container="", sharedName="v"))
+    g.add("ASSIGN_VARIABLE", [handle, stored], [])
+    g.add("READ_VARIABLE", [handle], [read])
+    g.op("ADD", [read, x], "Add")
+    ours = Lite(write_lite(g.model, tmp_path), FLOAT)
+    assert Report(capfd).subgraphs == 2
+    np.testing.assert_allclose(ours.run(x.value)[0], np.exp(x.value) + x.value, rtol=1e-5)
+
+
+def test_tflite_sizes_that_change_from_run_to_run(tmp_path, rng):
+    g = Graph()
+    x = g.input(rng.normal(size=(1, 8)).astype("f"))
+    places = g.op("WHERE", [g.op("GREATER", [x, 0.0], types="?")], types="q")
+    g.op("SQRT", [g.op("CAST", [places])])
+    ours = Lite(path := write_lite(g.model, tmp_path), FLOAT)
+    for count in (3, 5, 0, 8):
+        assert_same(ours, Lite(path), np.float32([np.arange(8) < count]))
+
+
+def test_only_the_first_tflite_subgraph_has_artifacts(tmp_path):
+    g = RandomGraph(0, "float32")
+    g.model.subgraphs.append(other := copy.deepcopy(g.graph))
+    other.operators, other.outputs = other.operators[:1], other.operators[0].outputs
+    path, folder = write_lite(g.model, tmp_path), {"artifacts_folder": tmp_path / "artifacts"}
+    (want,) = Lite(path, folder | {"compile": 1, FRAMES: 1}).run(*g.inputs)
+    assert 15 < sqnr(want, Lite(path, folder).run(*g.inputs)[0]) < 100
+
+
+@pytest.mark.parametrize("denied", ["", "HardSwish"])
+def test_functions_are_inlined_in_both_phases(denied, tmp_path, rng):
+    """ONNX Runtime asks for our nodes before it inlines, and again after."""
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("local", 1)]
+    body = helper.make_function("local", "Twice", ["p"], ["q"], [node("Add", "pp", "q")], opsets)
+    nodes = [node("Twice", "x", "a", domain="local"), node("HardSwish", "a", "y")]
+    model = onnx.load(path := save_model(tmp_path / "model.onnx", nodes, {"x": [1, 64]}, ["y"]))
+    model.functions.append(body)
+    model.opset_import.append(opsets[1])
+    onnx.save(model, path)
+    x, folder = rng.normal(size=(1, 64)).astype("f"), {"artifacts_folder": tmp_path / "artifacts"}
+    folder["deny_list"] = denied
+    (want,) = Onnx(path, folder | {"compile": 1, FRAMES: 1}).run(x)
+    assert sqnr(Onnx(path).run(x)[0], want) > 100
+    assert sqnr(want, Onnx(path, folder).run(x)[0]) > 25

@@ -4,12 +4,16 @@ import gc
 import json
 import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
+import onnxruntime as ort
 import pytest
-from hosts import FRAMES, Report, open_model
+from hosts import DELEGATE, FRAMES, PROVIDER, Report, open_model, provider_devices
 from onnx import helper
-from support import dump, save_model, sqnr, tidlc
+from support import ROOT, dump, save_model, sqnr, tidlc
 from tflite_models import Graph, packed
 
 pytestmark = pytest.mark.unsanitized  # the hosts cannot load instrumented libraries
@@ -252,3 +256,38 @@ def test_import_refuses_the_options_of_the_plug_ins(case):
     message = tidlc("import", case.model, tensor_bits=16, status=1, cwd=case.folder).stderr
     assert re.search("only the delegate and the provider.*numParamBits", message)
     assert json.loads(tidlc("options", "deny_list:layer_name", "--json").stdout)["options"]
+
+
+def test_traces_of_subgraphs_keep_apart(case):
+    case.compile({"debug_level": 3, "deny_list": case.tanh})
+    assert {path.name[:10] for path in case.artifacts.glob("*.y")} == {"subgraph_0", "subgraph_1"}
+
+
+def test_python_example(case):
+    script, library = {
+        ".tflite": ("tflite_delegate/delegate_phases.py", DELEGATE),
+        ".onnx": ("onnxruntime_ep/provider_phases.py", PROVIDER),
+    }[case.suffix]
+    case.open({"tensor_bits": 32})  # skips if there is no provider
+    np.save(frames := case.folder / "frames.npy", case.frame(0, batch=6))
+    command = [sys.executable, ROOT / "examples" / script, library, case.model, frames]
+    printed = subprocess.check_output([*command, case.artifacts], text=True)
+    assert 25 < float(printed.split()[0]) < 100
+
+
+def test_c_example(tmp_path, rng):
+    provider_devices()
+    (library,) = Path(ort.__file__).parent.glob("capi/libonnxruntime.so.*")
+    (tmp_path / "libonnxruntime.so.1").symlink_to(library)
+    headers = ROOT / ".venv/onnxruntime/include/onnxruntime/core/session"
+    source, program = ROOT / "examples/onnxruntime_ep/phases.c", tmp_path / "phases"
+    flags = ["-Wall", "-Werror", "-isystem", headers, f"-Wl,-rpath,{tmp_path}", "-o", program]
+    subprocess.run(["cc", source, library, *flags], check=True)
+    weights = rng.normal(size=(16, 4)).astype("f")
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    model = save_model(tmp_path / "model.onnx", nodes, {"x": [1, 16]}, ["y"], {"w": weights})
+    frames = rng.uniform(-1, 1, (20, 16)).astype("f")
+    for phase, low, high in (("compile", 100, 151), ("run", 25, 100)):
+        command = [program, PROVIDER, model, tmp_path / "artifacts", phase]
+        results = np.frombuffer(subprocess.check_output(command, input=frames.tobytes()), "f")
+        assert low < sqnr((frames @ weights).ravel(), results) < high
