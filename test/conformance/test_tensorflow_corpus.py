@@ -21,7 +21,7 @@ def test_model_in_float_and_at_8_bits(folder, tmp_path):
     config, net, options = folder / "import.txt", tmp_path / "net", {"inDataNorm": 0, "threads": 1}
     if not folder.name.endswith("int8"):
         assert worst(folder, import_net(config, net, numParamBits=32, **options)) > 70
-        options |= {"numParamBits": 8, "calibrationOption": 0, "quantizationStyle": 6}
+        options |= {"numParamBits": 8}
         options |= {"inData": folder / "input_0.npy", "numFrames": 1}
     layers = dump(import_net(config, net, **options))["layers"]
     assert {(x["weight_bits"], x["input_bits"]) for x in layers if x["weight_bits"]} == {(8, 8)}
