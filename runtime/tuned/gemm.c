@@ -2,6 +2,7 @@
 
 #define MOST_PIXELS 8
 #define FEW_PIXELS 2
+#define FEW_STEPS 24
 #define FETCH_AHEAD 8 /* blocks */
 
 /* The sums that stay in registers. Floats are kept as their bits. */
@@ -186,6 +187,10 @@ RT_INLINE void run_tile(gemm *g, int count, gemm_kind kind, int vectors, int pix
 RT_INLINE void run_tiles(gemm *g, int count, gemm_kind kind, int vectors)
 {
     const int pixels = vectors == PANEL ? 6 : 8;
+    /* After a small tile, the processor overlaps the epilogue with the next products. */
+    if (kind == QUADS && vectors > 2 && g->runs * g->run_steps <= FEW_STEPS)
+        for (; count >= 3; count -= 3)
+            run_tile(g, 3, kind, vectors, 3);
     for (; count >= pixels; count -= pixels)
         run_tile(g, pixels, kind, vectors, pixels);
     for (; count > 0; count -= FEW_PIXELS)

@@ -55,7 +55,10 @@ def tidlc_net(model: Model, bits: int) -> Path:
         if done.returncode:
             raise RuntimeError(done.stderr)
 
-    return made(model.folder / f"tidlc{bits}.bin", make)
+    net = model.folder / f"tidlc{bits}.bin"
+    if net.exists() and net.stat().st_mtime < TIDLC.stat().st_mtime:
+        net.unlink()
+    return made(net, make)
 
 
 def open_tidlc(net: Path, threads: int, isa: str | None) -> Run:
