@@ -55,8 +55,8 @@ static void add_departure(pool *p, verdict *v, const comparison *c)
     static const char *const hints[] = {
         [AGAINST_FLOAT] = "check that the net was imported from this model, with these keys",
         [AGAINST_FRAMEWORK] = "check that the traces come from this model and this input",
-        [AGAINST_BOARD] = "check that the board has this net and gets the same input; then "
-                          "suspect its memory, its caches or the port of this kernel"};
+        [AGAINST_BOARD] = ("check that the board has this net and gets the same input; then "
+                           "suspect its memory, its caches or the port of this kernel")};
     const layer_error *e = c->worst;
     bool own_hint = e->pattern.kind && c->kind != AGAINST_BOARD;
     const char *hint = own_hint                   ? e->pattern.hint
