@@ -37,7 +37,8 @@ ir_shape layer_nchw(const net_layer *l)
 
 char *layer_title(pool *p, const net_layer *l)
 {
-    return pool_printf(p, "%s%s%s", l->type, *l->function ? "+" : "", l->function);
+    bool fused = *l->function && strcmp(l->function, l->type) != 0;
+    return pool_printf(p, "%s%s%s", l->type, fused ? "+" : "", fused ? l->function : "");
 }
 
 const char *listing_source(const listing *list, int id)

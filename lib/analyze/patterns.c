@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define LEFT_OVER 0.1     /* of the error, at most */
+#define ROUNDED_GAIN 0.2  /* what coarse weights can do to a whole tensor */
 #define MOST_SHIFT 2      /* pixels */
 #define MOST_BORDER 3     /* pixels */
 #define MOST_LISTED 6     /* channels */
@@ -22,6 +23,7 @@ typedef struct {
 typedef struct {
     pool *pool;
     const tensor_pair *t;
+    bool rounded;
     size_t pixels;
     moments *channels, all;
 } search;
@@ -131,6 +133,7 @@ static pattern find_swapped(const search *s)
     for (int c = 0; c < s->t->channels && wrong_count < MOST_SWAPPED; c++)
         if (is_wrong(s, c))
             wrong[wrong_count++] = c;
+    bool *taken = POOL_NEW(s->pool, bool, s->t->channels);
     double explained = 0;
     for (int i = 0; i < wrong_count; i++) {
         int c = wrong[i], twin = c;
@@ -140,8 +143,9 @@ static pattern find_swapped(const search *s)
             twin = d < least ? wrong[k] : twin;
             least = MIN(least, d);
         }
-        if (s->channels[twin].ww > 0 &&
-            distance(s, twin, c, 1) < tolerance(s) * s->channels[c].noise) {
+        double size = MIN(s->channels[twin].ww, s->channels[c].noise);
+        if (!taken[twin] && distance(s, twin, c, 1) < tolerance(s) * size) {
+            taken[twin] = true;
             found[count++] = c;
             explained += s->channels[c].noise;
         }
@@ -158,7 +162,7 @@ static pattern find_swapped(const search *s)
 static pattern find_factor(const search *s)
 {
     double factor = s->all.wg / s->all.ww;
-    if (s->all.n < 8 ||
+    if (s->all.n < 8 || (s->rounded && fabs(factor - 1) < ROUNDED_GAIN) ||
         !(left_by_factor(&s->all, factor) < LEFT_OVER / 4 * MIN(s->all.noise, s->all.gg)))
         return (pattern){0};
     return (pattern){"factor",
@@ -181,7 +185,7 @@ static pattern find_affine(const search *s)
             offset = (m->g - slope * m->w) / m->n;
         }
     }
-    if (s->pixels < 16 || !(left < LEFT_OVER / 4 * s->all.noise))
+    if (s->rounded || s->pixels < 16 || !(left < LEFT_OVER / 4 * s->all.noise))
         return (pattern){0};
     return (pattern){"affine",
                      pool_printf(s->pool,
@@ -210,7 +214,7 @@ static double error_inside(const tensor_pair *t, int margin, int dy, int dx)
 
 static pattern find_borders(const search *s)
 {
-    for (int margin = 1; margin <= MOST_BORDER; margin++)
+    for (int margin = 1; !s->rounded && margin <= MOST_BORDER; margin++)
         if (error_inside(s->t, margin, 0, 0) < LEFT_OVER / 4 * s->all.noise / s->all.n)
             return (pattern){"borders",
                              pool_printf(s->pool, "only the borders differ, %d pixel%s deep",
@@ -259,7 +263,7 @@ static pattern find_shift(const search *s)
 
 pattern pattern_find(pool *p, const tensor_pair *t, bool rounded)
 {
-    search s = {p, t, (size_t)t->images * (size_t)t->height * (size_t)t->width,
+    search s = {p, t, rounded, (size_t)t->images * (size_t)t->height * (size_t)t->width,
                 POOL_NEW(p, moments, t->channels)};
     for (size_t i = 0, at = 0; i < s.pixels; i++) {
         for (int c = 0; c < t->channels; c++, at++) {
@@ -271,7 +275,7 @@ pattern pattern_find(pool *p, const tensor_pair *t, bool rounded)
                                                   find_borders, find_shift,   find_affine};
     pattern found = {0};
     bool differs = s.all.noise > 0 && isfinite(s.all.noise);
-    for (int i = 0; differs && !found.kind && i < COUNT_OF(finders) - rounded; i++)
+    for (int i = 0; differs && !found.kind && i < COUNT_OF(finders); i++)
         found = finders[i](&s);
     return found;
 }

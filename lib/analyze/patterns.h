@@ -19,7 +19,8 @@ typedef struct {
     const char *hint; /* its usual cause */
 } pattern;
 
-/* `rounded` says that quantization is expected to scale and shift channels a little. */
+/* `rounded` leaves out what coarse weights do as well: they scale and shift channels, and err
+ * differently at the borders. */
 pattern pattern_find(pool *p, const tensor_pair *t, bool rounded);
 
 #endif

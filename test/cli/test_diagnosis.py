@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 from onnx.helper import make_node
 from PIL import Image
-from support import TIDLC, dump, import_net, run, save_model, sqnr, tidlc
+from support import TIDLC, corpus_folders, dump, import_net, run, save_model, sqnr, tidlc
 
 SIDE, WIDTH, LAYERS = 32, 16, 5
 PLAIN = {"quantizationStyle": 2, "calibrationOption": 0, "numParamBits": 8}
@@ -114,6 +114,15 @@ def test_a_sound_net_has_the_figures_of_onnx_runtime(options):
     assert found["sqnr_db"] == pytest.approx(sqnr(want, *run(net, x)), abs=0.05)
     assert min(row["sqnr_db"] for row in found["layers"]) > 18
     assert all(row["alone_sqnr_db"] > row["sqnr_db"] - 0.5 for row in found["layers"])
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("folder", corpus_folders("models/tf_[mp]*"))
+def test_the_coarsest_rounding_is_not_taken_for_a_fault(folder):
+    options = {"calibrationOption": 0, "quantizationStyle": 3, "numFrames": 2}
+    import_net(folder / "import.txt", "net.bin", **options)
+    found = compare(folder / "import.txt", **options)
+    assert found["worst"] and found["first_departure"] is None
 
 
 def test_an_outlier_channel_is_named_and_the_advice_helps():
