@@ -221,11 +221,14 @@ static void pass_epilogue(archive *a, ir_node *n)
 static void unpack(const archive *a, const ir_node *n, weight_place place, float *to)
 {
     const int *d = n->in[1]->shape.dim;
-    int length = d[1] * d[2] * d[3], run = MAX(place.run_taps, 1) * d[3];
+    int length = d[1] * d[2] * d[3], run = RT_CLAMP(place.run_taps, 1, d[2]) * d[3];
     rt_conv p = {make_window(&n->conv.window), place.arithmetic, n->conv.groups,
                  MAX(place.run_taps, 1)};
     rt_conv_sizes z;
-    require(a, place.run_taps ? place.run_taps == 1 || place.run_taps == d[2] : d[3] == 1);
+    require(a, place.run_taps ? place.run_taps == 1 ||
+                                    (place.run_taps >= d[2] && place.run_taps <= IR_MAX_WINDOW)
+                              : d[3] == 1);
+    p.window.size[1] = MAX(d[2], place.run_taps);
     rt_measure_conv(&p, ir_channels(n->in[0]), d[0], &z);
     size_t size = (size_t)z.weight_size, per_step = 4 / size;
     size_t count = place.run_taps ? z.bytes / size : (size_t)d[0] * (size_t)length;

@@ -29,7 +29,8 @@ typedef struct {
     int node;           /* its place among those compiled; their count for a copy to a port */
 } layer;
 
-/* Where a convolution's weights lie: in RT_CONV's blocks, or with no run_taps as [tap][channel]. */
+/* Where a convolution's weights lie: in RT_CONV's blocks, or with no run_taps as [tap][channel].
+ * A run that is longer than the window was widened, and starts with the window's own weights. */
 typedef struct {
     rt_ref weights;
     rt_s32 arithmetic, run_taps;
@@ -123,6 +124,10 @@ bool emit_affine(compiler *c, const view *views, int input_count, const ir_windo
                  const double *factor, const double *offset, const ir_epilogue *e);
 rt_window make_window(const ir_window *w);
 row_map window_rows(const ir_window *w);
+
+/* widen.c: an integer convolution as it runs best, with its views changed to match. The result's
+ * `in` and `out` keep their shapes, but for the weights. */
+const ir_node *widen_conv(compiler *c, const ir_node *n, view *views, int inputs);
 
 /* describe.c. `constant_bytes` is what each node added to the net. */
 void write_notes(compiler *c, const ir_node *const *nodes, const int *constant_bytes, int count);

@@ -185,7 +185,8 @@ static layer *emit_dense(compiler *c, const ir_node *n, const view *views, int i
     void *blocks =
         writer_add(&c->writer, z.bytes / (size_t)z.weight_size, (size_t)z.weight_size, &p->weights);
     pack_weights(n, p, &z, s, blocks);
-    c->weights[n->id] = (weight_place){p->weights, p->arithmetic, p->run_taps};
+    int merged = view_dim(views, 1) / ir_channels(n->in[0]); /* by widen_conv */
+    c->weights[n->id] = (weight_place){p->weights, p->arithmetic, p->run_taps * merged};
     if (p->arithmetic == RT_Q16)
         p->block_steps = count_block_steps(blocks, &z, view_size(views));
     if (has_padding(&n->conv.window)) {
@@ -243,7 +244,7 @@ static layer *emit_depthwise(compiler *c, const ir_node *n, const view *views, i
 void lower_conv(compiler *c, const ir_node *n)
 {
     view views[3] = {view_of(c, n->in[0])};
-    int type = views->quant.type, inputs = n->in_count - 2, channels = ir_channels(n->out[0]);
+    int type = views->quant.type, inputs = n->in_count - 2;
     bool fixed = n->fixed && !c->options->floating && (type == TIDLC_U8 || type == TIDLC_S16);
     bool depthwise = ir_is_depthwise(n);
     views[0] = packed(c, fixed || depthwise ? *views : stored_as(c, *views, float_storage));
@@ -252,6 +253,8 @@ void lower_conv(compiler *c, const ir_node *n)
     views[inputs] = result_view(c, n->out[0]);
     if (ir_is_pointwise(&n->conv))
         view_fold(views, inputs + 1, 1);
+    n = fixed ? widen_conv(c, n, views, inputs) : n;
+    int channels = view_dim(&views[inputs], 1);
 
     sum_spec s = new_sum_spec(c, channels, depthwise ? 1 : n->conv.groups, &n->epilogue,
                               &views[inputs].quant);
@@ -267,8 +270,9 @@ void lower_conv(compiler *c, const ir_node *n)
         s.offset[o] = n->in[2]->reals[o];
     layer *l = (depthwise ? emit_depthwise : emit_dense)(c, n, views, inputs, &p, &s);
     l->rows = window_rows(&n->conv.window);
-    l->work += (double)ir_macs(n) * nanoseconds_per_mac[p.arithmetic] * (depthwise ? 1.5 : 1) +
-               (double)l->weight_bytes * 0.02;
+    l->work +=
+        (double)ir_macs(c->node) * nanoseconds_per_mac[p.arithmetic] * (depthwise ? 1.5 : 1) +
+        (double)l->weight_bytes * 0.02;
 }
 
 bool emit_affine(compiler *c, const view *views, int input_count, const ir_window *w,

@@ -115,7 +115,7 @@ static void destroy(void *session)
     tidlc_session_destroy(session);
 }
 
-static void use_session(pool *p, span bytes, bool json)
+static void use_session(pool *p, span bytes, unsigned choice)
 {
     tidlc_session *session;
     const char *text;
@@ -124,9 +124,16 @@ static void use_session(pool *p, span bytes, bool json)
     pool_defer(p, destroy, session);
     if (tidlc_session_open_memory(session, bytes.data, bytes.size, NULL, 1))
         return;
-    tidlc_session_describe(session, json ? TIDLC_FORMAT_JSON : TIDLC_FORMAT_TEXT, &text);
+    tidlc_session_describe(session, (int)(choice % 5), &text);
     if (!tidlc_session_load_inputs(session, NULL, 0))
         tidlc_session_run(session);
+    choice = choice / 5 % 16;
+    if (choice < 4)
+        tidlc_session_export(session, "onnx", "net.onnx", TIDLC_FORMAT_JSON, &text);
+    else if (choice == 4)
+        tidlc_session_export(session, "c", "c", TIDLC_FORMAT_JSON, &text);
+    else if (choice == 5)
+        tidlc_session_trace(session, "trace", 3, 1);
 }
 
 void fuzz_net(pool *p, span bytes)
@@ -146,5 +153,5 @@ void fuzz_net(pool *p, span bytes)
         return;
     for (int i = 0; tidlc_isa_name(i); i++)
         run(p, net, tidlc_isa_name(i), (h->checksum + i) % 2 ? WORKERS : 1, (h->checksum >> 1) % 2);
-    use_session(p, (span){(const uint8_t *)h, bytes.size}, (h->checksum >> 2) % 2);
+    use_session(p, (span){(const uint8_t *)h, bytes.size}, h->checksum >> 2);
 }

@@ -2,6 +2,7 @@
 #include "job.h"
 
 #include <string.h>
+#include <tidlc/graph.h>
 
 #define REFUSED(call) assert_int_equal(call, TIDLC_ERROR_CALL)
 
@@ -34,6 +35,10 @@ static void refuse_bad_arguments(tidlc_importer *imp)
     REFUSED(tidlc_importer_serialize(imp, &bytes, NULL));
     REFUSED(tidlc_importer_save(imp, -1));
     REFUSED(tidlc_importer_summary(imp, 0, NULL));
+    REFUSED(tidlc_importer_check(imp, 0, NULL));
+    REFUSED(tidlc_importer_compare(imp, NULL, NULL, 0, NULL, 0, &text));
+    REFUSED(tidlc_importer_compare(imp, "net.bin", NULL, 0, NULL, 0, NULL));
+    REFUSED(tidlc_importer_load_graph(imp, NULL));
     assert_true(strlen(tidlc_importer_message(imp)) > 0);
 }
 
@@ -68,6 +73,8 @@ static void refuse_work(tidlc_session *s)
     REFUSED(tidlc_session_run_files(s, frames, 1, "results", 0, &text));
     REFUSED(tidlc_session_evaluate(s, *frames, 0, 0, NULL, 0, 0, &text));
     REFUSED(tidlc_session_describe(s, 0, &text));
+    REFUSED(tidlc_session_export(s, "onnx", "net.onnx", 0, &text));
+    REFUSED(tidlc_session_trace(s, "trace", 1, 0));
     assert_true(!tidlc_session_net(s) && !tidlc_session_instance(s));
     assert_null(tidlc_session_buffer(s, TIDLC_INPUT, 0));
     assert_true(strlen(tidlc_session_message(s)) > 0);
@@ -101,6 +108,9 @@ TEST(a_session_refuses_wrong_calls)
     REFUSED(tidlc_session_evaluate(s, NULL, 0, 0, NULL, 0, 0, &text));
     REFUSED(tidlc_session_evaluate(s, *frames, 9, 0, NULL, 0, 0, &text));
     REFUSED(tidlc_session_describe(s, 0, NULL));
+    REFUSED(tidlc_session_export(s, NULL, "net.onnx", 0, &text));
+    REFUSED(tidlc_session_export(s, "onnx", NULL, 0, &text));
+    REFUSED(tidlc_session_trace(s, NULL, 1, 0));
     assert_true(!tidlc_session_buffer(s, 2, 0) && !tidlc_session_buffer(s, TIDLC_INPUT, 1));
     OK(job_steps(&j, STEP_RUN, STEP_OUTPUT));
     assert_true(j.digest == job_digest(1));
@@ -164,6 +174,55 @@ TEST(the_runtime_refuses_wrong_calls)
     job_end(&j);
 }
 
+static void refuse_bad_parts(tidlc_graph *graph)
+{
+    const tidlc_tensor no_dims = {sizeof no_dims, "x", TIDLC_F32, 2};
+    const tidlc_node no_type = {sizeof no_type},
+                     no_inputs = {sizeof no_type, "a", "Relu", .input_count = 1};
+    REFUSED(tidlc_graph_add_tensor(graph, NULL, NULL));
+    REFUSED(tidlc_graph_add_tensor(graph, &no_dims, NULL));
+    REFUSED(tidlc_graph_add_node(graph, NULL));
+    REFUSED(tidlc_graph_add_node(graph, &no_type));
+    REFUSED(tidlc_graph_add_node(graph, &no_inputs));
+    REFUSED(tidlc_graph_add_attribute(graph, "before any node", TIDLC_ATTRIBUTE_REALS, values, 1));
+    REFUSED(tidlc_graph_add_tflite_node(graph, NULL, 0, NULL, 0));
+    REFUSED(tidlc_graph_add_output(graph, 0));
+    REFUSED(tidlc_graph_supports(graph, 0));
+    assert_int_equal(tidlc_graph_find_tensor(graph, NULL), -1);
+    assert_null(tidlc_graph_constant(graph, 0, &size));
+}
+
+static void refuse_unpartitioned(tidlc_offload *offload)
+{
+    int rank, dims[TIDLC_MAX_RANK] = {0};
+    REFUSED(tidlc_offload_set_option(offload, NULL, "1"));
+    REFUSED(tidlc_offload_partition(offload, NULL));
+    REFUSED(tidlc_offload_report(offload, &text));
+    REFUSED(tidlc_offload_open(offload, 1));
+    REFUSED(tidlc_offload_set_shape(offload, 0, 0, 1, dims));
+    REFUSED(tidlc_offload_get_shape(offload, 0, 0, &rank, dims));
+    REFUSED(tidlc_offload_run(offload, 0, NULL, NULL));
+    assert_int_equal(tidlc_offload_subgraph_count(offload), 0);
+    assert_int_equal(tidlc_offload_subgraph_of(offload, 0), -1);
+    assert_null(tidlc_offload_tensors(offload, 0, TIDLC_INPUT, &rank));
+}
+
+TEST(a_graph_and_an_offload_refuse_wrong_calls)
+{
+    tidlc_graph *graph;
+    tidlc_offload *offload;
+    REFUSED(tidlc_graph_create(TIDLC_MODEL_ONNX, "model", NULL));
+    REFUSED(tidlc_offload_create(NULL));
+    refuse_bad_parts(NULL);
+    refuse_unpartitioned(NULL);
+    OK(tidlc_graph_create(TIDLC_MODEL_ONNX, "model", &graph));
+    OK(tidlc_offload_create(&offload));
+    refuse_bad_parts(graph);
+    refuse_unpartitioned(offload);
+    tidlc_offload_destroy(offload);
+    tidlc_graph_destroy(graph);
+}
+
 static int call_back_in(void *importer, const char *stage, double fraction)
 {
     (void)stage, (void)fraction;
@@ -182,4 +241,5 @@ TEST(a_callback_cannot_use_its_handle)
 RUN_TESTS(cmocka_unit_test(an_importer_refuses_wrong_calls),
           cmocka_unit_test(a_session_refuses_wrong_calls),
           cmocka_unit_test(the_runtime_refuses_wrong_calls),
+          cmocka_unit_test(a_graph_and_an_offload_refuse_wrong_calls),
           cmocka_unit_test(a_callback_cannot_use_its_handle))

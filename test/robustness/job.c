@@ -2,7 +2,7 @@
 
 enum { MOST_VALUES = 1024, SIDE = 10 };
 
-const int job_step_count = 18;
+const int job_step_count = 24;
 
 uint64_t digest(uint64_t start, const void *bytes, size_t size)
 {
@@ -52,6 +52,12 @@ tidlc_status job_step(job *j, int step)
     case 14: return tidlc_session_set_frame(s, 0, 0, &frame);
     case 15: return tidlc_session_describe(s, json, &text);
     case 16: return tidlc_session_run_files(s, frames, 1, "results", json, &text);
+    case 17: return tidlc_session_export(s, "onnx", "results/net.onnx", json, &text);
+    case 18: return tidlc_session_export(s, "c", "results/c", json, &text);
+    case 19: return tidlc_session_trace(s, "results/trace", 3, 1);
+    case 20: return tidlc_session_describe(s, TIDLC_FORMAT_SVG, &text);
+    case 21: return tidlc_importer_check(imp, json, &text);
+    case 22: return tidlc_importer_compare(imp, "out/net.bin", frames, 1, NULL, json, &text);
     default: return tidlc_session_evaluate(s, *frames, 0, 0, j->net, j->net_size, json, &text);
     }
 }
