@@ -95,6 +95,11 @@ static ir_tensor *by_phases(rewriter *r, const ir_node *conv, const ir_node *up,
     return y;
 }
 
+static bool blends(const ir_node *up)
+{
+    return up->op == OP_RESIZE && !rw_is_nearest(up);
+}
+
 /* The node that makes `t` from fewer pixels, if the convolution can go before it at a gain. */
 static const ir_node *worth_passing(const ir_node *conv, const ir_tensor *t, bool alone)
 {
@@ -114,9 +119,8 @@ static const ir_node *worth_passing(const ir_node *conv, const ir_tensor *t, boo
     }
     coarse /= (double)ir_elements_between(&conv->out[0]->shape, 1, 3);
     /* It adds a sum or a copy, and perhaps a layer for the function. Interpolating costs more. */
-    bool blends = up->op == OP_RESIZE && !rw_is_nearest(up);
-    double passes = 2 + 4 * (conv->epilogue.function && (blends || !alone));
-    if (blends)
+    double passes = 2 + 4 * (conv->epilogue.function && (blends(up) || !alone));
+    if (blends(up))
         passes += 4 * (1 - (double)(ir_is_private(t) * ir_channels(t)) / w->dim[0]);
     return (fine - coarse) * ir_channels(t) >= passes * MACS_PER_PASS ? up : NULL;
 }
@@ -144,10 +148,12 @@ bool convolve_coarsely(rewriter *r, ir_node *n)
     if (kept == count)
         return false;
 
+    /* Partial sums mostly cancel, or are clamped away, so rounding them would cost accuracy. */
     ir_graph *g = r->g;
     ir_tensor *rest[RW_READERS], *rest_weights[RW_READERS], *y = NULL;
     ir_tensor *no_bias = ir_expand(g, ir_scalar(g, 0), n->in[2]->shape);
-    bool has_rest = kept;
+    bool has_rest = kept, partial = joined || blends(ups[0]);
+    int first_tensor = g->tensor_count;
     kept = 0;
     for (int i = 0, first = 0; i < count; first += ir_channels(parts[i++])) {
         ir_tensor *weights = ir_slice(g, n->in[1], 3, first, ir_channels(parts[i]), 1);
@@ -160,10 +166,14 @@ bool convolve_coarsely(rewriter *r, ir_node *n)
             rest_weights[kept++] = weights;
         }
     }
-    if (has_rest)
-        y = ir_binary(g, BINARY_ADD,
-                      ir_conv(g, ir_concat(g, rest, kept, 3), ir_concat(g, rest_weights, kept, 3),
-                              n->in[2], n->conv),
-                      y);
+    for (int i = first_tensor; i < g->tensor_count; i++)
+        g->tensors[i]->internal = partial && g->tensors[i]->producer;
+    if (has_rest) {
+        ir_tensor *others = y;
+        y = ir_conv(g, ir_concat(g, rest, kept, 3), ir_concat(g, rest_weights, kept, 3), n->in[2],
+                    n->conv);
+        ir_set_input(g, y->producer, 3, others);
+    }
+    y->internal = partial && ir_has_epilogue(n);
     return rw_replace(r, n, rw_activated(g, y, &n->epilogue));
 }

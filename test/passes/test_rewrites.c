@@ -242,6 +242,7 @@ TEST(upsampled_parts_are_convolved_before)
     expect_image(relu(pointwise(join(ir_resize(g, mean, &spec), x, 1), 8)),
                  "ReduceMean Conv Expand Conv+Add+Clip");
     assert_int_equal(total_macs(), (1 + 36) * 96 * 8);
+    assert_true(g->last->in[3]->internal && !g->last->out[0]->internal);
     spec = (ir_resize_spec){.filter = RESIZE_NEAREST, .size = {0, 0, 16, 16}};
     x = image(32, 8);
     expect_image(relu(conv3(ir_resize(g, x, &spec), 8)), "Conv+Clip Transpose Slice");
