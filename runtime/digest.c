@@ -22,10 +22,13 @@ static rt_u32 add_element(rt_u32 sum, const rt_plane *p, const rt_u8 *element)
 static void digest_step(const tidlc_instance *instance, int index, const rt_job *job, int fresh)
 {
     rt_u32 *sum = (rt_u32 *)instance->user + index;
+    const rt_layer *layer = job->net->layers + index;
     const rt_plane *p;
     int y, x, c;
     rt_step_on_chip(instance, index, job, fresh);
-    if (job->net->layers[index].kernel == RT_PACK) /* words that hold bytes */
+    /* RT_PACK's words hold bytes, and a transfer may carry them. */
+    if (layer->kernel == RT_PACK ||
+        (layer->transfer && rt_layer_tensors(job->net, layer)[1].region < RT_REGION_PORT))
         return;
     for (p = job->out; p < job->out + job->output_count; p++) {
         for (y = job->y0; y < (p == job->out ? job->y1 : p->height); y++) {

@@ -152,7 +152,9 @@ static void run_chain(const tidlc_instance *instance, int item, int index)
     t.item = item;
     t.chain = net->chains + index;
     t.images = rt_image_count(rt_layer_tensors(net, net->layers + t.chain->first));
-    t.workers = instance->parallel && !instance->step ? RT_CLAMP(t.chain->most_workers, 1, instance->worker_count) : 1;
+    t.workers = instance->parallel && !instance->step
+                    ? RT_CLAMP(t.chain->most_workers, 1, instance->worker_count)
+                    : 1;
     if (!t.chain->split)
         t.workers = RT_MIN(t.workers, t.images);
     else if (t.chain->count > 1)

@@ -16,6 +16,12 @@ static void move(const tidlc_instance *instance, tidlc_copy *copy)
                 (const rt_u8 *)copy->from + (ptrdiff_t)row * copy->from_pitch, copy->row_bytes);
 }
 
+/* A port of one column is not, once it is bound with a pitch. */
+static int is_packed(const rt_plane *p)
+{
+    return p->channel_step == p->size;
+}
+
 static int rows_before_wrap(const rt_plane *p, int y, int rows)
 {
     return p->ring ? RT_MIN(rows, p->ring - y % p->ring) : rows;
@@ -112,7 +118,7 @@ void rt_step_on_chip(const tidlc_instance *instance, int index, const rt_job *jo
     const rt_layer *layer = job->net->layers + index;
     if (layer->staging)
         run_staged(instance, index, *job, fresh);
-    else if (layer->transfer)
+    else if (layer->transfer && is_packed(job->in) && is_packed(job->out))
         transfer(instance, rt_layer_tensors(job->net, layer), job);
     else
         instance->weights->routines[index].run(job);

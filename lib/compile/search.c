@@ -23,9 +23,12 @@ static size_t live_between(const lister *s, int first, int end)
 
 static void add_candidate(lister *s, const chain *ch, int step_bytes)
 {
-    candidate k = {ch->first, ch->count, step_bytes,
+    candidate k = {ch->first,
+                   ch->count,
+                   step_bytes,
                    .live_bytes = live_between(s, ch->first, ch->first + ch->count),
-                   .ring_bytes = ch->ring_bytes, .time = chain_time(s->c, ch)};
+                   .ring_bytes = ch->ring_bytes,
+                   .time = chain_time(s->c, ch)};
     for (int index = ch->first; index < ch->first + ch->count; index++) {
         const layer *l = &s->c->layers[index];
         k.planes += layer_operands(l);
@@ -48,7 +51,7 @@ static void add_chains_from(lister *s, int first)
     size_t narrowest = SIZE_MAX;
     add_candidate(s, &(chain){first, 1}, STEP_ALL);
     for (int end = first + 2; can_extend(s->c, first, end - first - 1); end++) {
-        /* Where less passes between two layers than at either end, two chains need less than one. */
+        /* Where less passes inside it than at either end, two chains need less than one. */
         narrowest = MIN(narrowest, live_between(s, end - 1, end - 1));
         if (narrowest < MIN(live_between(s, first, first), live_between(s, end, end)))
             continue;

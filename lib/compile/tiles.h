@@ -1,4 +1,5 @@
-/* Tiles: the rows of a tensor in DDR that a chain has on the chip, and the layers that copy them. */
+/* Tiles: the rows of a tensor in DDR that a chain has on the chip, and the layers that copy them.
+ */
 #ifndef TIDLC_COMPILE_TILES_H
 #define TIDLC_COMPILE_TILES_H
 
@@ -7,9 +8,10 @@
 typedef struct {
     const layer *layer; /* the first that uses it */
     int operand;
-    place place; /* still in the arena if there was no room: then the tensor is used where it lies */
-    int copied;  /* rows, while the steps are followed */
-    int index;   /* of its transfer in the chain */
+    place
+        place;  /* still in the arena if there was no room: then the tensor is used where it lies */
+    int copied; /* rows, while the steps are followed */
+    int index;  /* of its transfer in the chain */
 } tile;
 
 typedef struct {
@@ -22,6 +24,6 @@ typedef struct {
 tiles find_tiles(const plan *p, int chain_index, const chain *ch, bool with_arena);
 
 /* Settles the chain's tensors, and appends its layers to `layers`, with transfers for the tiles. */
-void add_transfers(const plan *p, int chain_index, tiles t, layer **layers, int *count);
+void add_transfers(const plan *p, int chain_index, tiles found, layer **layers, int *count);
 
 #endif

@@ -51,7 +51,7 @@ static void finish(const rt_job *job, const rt_s32 *sums, const rt_dsp_pixel *at
     for (n = 0; n < channels; n++)
         out[n] =
             (rt_u8)saturate_u8(smlabt(saturate16(sums[n] >> (scale[n] & 31)), scale[n], 0x4000));
-    if (r->limits) {
+    if (r->clamps) {
         const rt_u8 *limits = (const rt_u8 *)(RT_ITEMS(job, rt_s32, r->limits) + index);
         for (n = 0; n < channels; n++, limits += 4)
             out[n] = RT_CLAMP(out[n], limits[0], limits[1]);

@@ -69,9 +69,10 @@ RT_INLINE void start_epilogue(epilogue *e, const rt_job *job, int c, int index, 
     e->channels = channels;
     e->scale = e->rest = e->gains = load(RT_ITEMS(job, rt_s32, r->scale) + index, 4 * channels);
     e->shift = Q6_V_vand_VV(e->scale, Q6_V_vsplat_R(31));
+    e->offset = Q6_Vw_vasr_VwR(limits, 16);
+    limits = r->clamps ? limits : Q6_V_vsplat_R(0xff00);
     e->low = Q6_V_vand_VV(limits, Q6_V_vsplat_R(0xff));
     e->high = Q6_V_vand_VV(Q6_Vw_vasr_VwR(limits, 8), Q6_V_vsplat_R(0xff));
-    e->offset = Q6_Vw_vasr_VwR(limits, 16);
     if (r->kind >= RT_LINEAR)
         e->rest = load(RT_ITEMS(job, rt_s32, r->rest) + index, 4 * channels);
     if (r->kind >= RT_SLOPES)
