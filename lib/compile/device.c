@@ -9,6 +9,7 @@
 #include <strings.h>
 
 #define BLANKS " \t"
+#define QUOTES "\"'"
 #define MOST_KILOBYTES (1 << 19)
 
 /* The first with a number stands for a device file that gives that DEVICE_NAME. */
@@ -60,9 +61,11 @@ static void read_line(context *ctx, const char *path, int number, const char *li
         return;
     }
     const char *equals = line + length + strspn(line + length, BLANKS);
-    char *end = NULL;
-    long value = *equals == '=' ? strtol(equals + 1, &end, 10) : -1;
-    if (value < keys[key].low || value > keys[key].high || end == equals + 1 || *end)
+    const char *digits = *equals == '=' ? equals + 1 + strspn(equals + 1, BLANKS QUOTES) : "";
+    char *end;
+    long value = strtol(digits, &end, 10);
+    if (value < keys[key].low || value > keys[key].high || end == digits ||
+        end[strspn(end, QUOTES)])
         ctx_fail(ctx, TIDLC_ERROR_INVALID, "%s:%d: write `%s = ` and a whole number from %d to %d",
                  path, number, keys[key].name, keys[key].low, keys[key].high);
     values[key] = (int)value;

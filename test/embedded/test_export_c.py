@@ -148,7 +148,7 @@ def test_devices_come_by_name_or_from_a_file(tmp_path):
     for name, msmc in sizes.items():
         assert device_of(tmp_path, perfSimConfig=name)["msmc_kb"] == msmc
     path = tmp_path / "board.cfg"
-    path.write_bytes(b"\xef\xbb\xbf# mine\r\nL2MEMSIZE_KB=8 # small\r\nmsmcsize_kb = 16\r\n")
+    path.write_bytes(b"\xef\xbb\xbf# mine\r\nL2MEMSIZE_KB=8 # small\r\nmsmcsize_kb = '16'\r\n")
     device = device_of(tmp_path, perfSimConfig=path, msmcSize=4)
     assert (device["name"], device["l2_kb"], device["msmc_kb"]) == ("board.cfg", 8, 4)
     assert device["used_bytes"]["l2"] <= 8192 and device["used_bytes"]["msmc"] <= 4096
