@@ -8,6 +8,8 @@
 #include <math.h>
 #include <string.h>
 
+#define PROBES 6
+
 typedef struct {
     stream s;
     /* Writing. */
@@ -259,8 +261,20 @@ static void restore_integers(ir_graph *g, ir_node *n, int arithmetic, float *val
         if (arithmetic >= RT_F32)
             w *= scale_at(&n->in[0]->quant, (int)o) / f->unit[o];
         w += arithmetic != RT_Q8 && f->zero ? f->zero[o] : 0;
-        f->weights[i] = (int16_t)(fabs(w) <= 0x1p15 ? RT_MIN(rint(w), INT16_MAX) : 0);
+        f->weights[i] = (int16_t)fmax(fmin(rint(w), INT16_MAX), INT16_MIN);
         values[i] = 0;
+    }
+}
+
+/* A few of the weights, so that a layout which `unpack` does not know cannot pass for right. */
+static void pass_probes(archive *a, const ir_node *n, bool integers)
+{
+    size_t count = ir_elements(&n->in[1]->shape);
+    for (size_t k = 1; k <= PROBES; k++) {
+        size_t i = (count - 1) * k * k / PROBES / PROBES;
+        float own = integers ? (float)n->fixed->weights[i] : n->in[1]->reals[i], noted = own;
+        pass_word(&a->s, &noted);
+        require(a, !(fabsf(noted - own) > (float)integers)); /* 16 bits lose their lowest value */
     }
 }
 
@@ -281,15 +295,16 @@ static void pass_weights(archive *a, ir_node *n, float *values)
     f.bias = writable(pass_required(a, f.bits ? f.bias : n->in[2]->reals, outputs));
     f.unit = f.bits ? writable(pass_required(a, f.unit, outputs)) : NULL;
     f.zero = writable(pass_optional(a, f.zero, outputs));
-    if (!values)
-        return;
-    ir_set_input(a->g, n, 2, ir_reals(a->g, IR_SHAPE(outputs), f.bias));
-    unpack(a, n, place, values);
-    if (f.bits) {
+    if (values) {
+        ir_set_input(a->g, n, 2, ir_reals(a->g, IR_SHAPE(outputs), f.bias));
+        unpack(a, n, place, values);
+    }
+    if (values && f.bits) {
         require(a, place.arithmetic < RT_F32 || ir_is_depthwise(n));
         n->fixed = POOL_COPY(a->g->pool, ir_fixed, &f, 1);
         restore_integers(a->g, n, place.arithmetic, values);
     }
+    pass_probes(a, n, f.bits);
 }
 
 static void pass_result(archive *a, ir_tensor *t)

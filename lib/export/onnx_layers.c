@@ -208,15 +208,16 @@ static value write_pad(exporter *e, const ir_node *n)
     int pads[2 * IR_MAX_RANK], rank = x.shape.rank;
     file_list(&x, p->before, pads);
     file_list(&x, p->after, pads + rank);
-    bool stated = p->mode <= PAD_REFLECT;
+    bool stated = p->mode != PAD_SYMMETRIC;
     for (int k = 0; k < rank; k++)
-        stated &= p->mode != PAD_REFLECT || MAX(p->before[k], p->after[k]) < x.shape.dim[k];
+        stated &= p->mode <= PAD_EDGE || MAX(p->before[k], p->after[k]) < x.shape.dim[k];
     if (stated) {
-        static const char *const modes[] = {"constant", "edge", "reflect"};
+        static const char *const modes[] = {"constant", "edge", "reflect", [PAD_WRAP] = "wrap"};
         const char *in[] = {x.name, onnx_list(e->file, pads, 2 * rank),
                             p->value != 0 ? onnx_real(e->file, p->value) : NULL, NULL};
         return real_result(n, &x, NODE_WITH("Pad", in, ONNX_TEXT("mode", modes[p->mode])));
     }
+    deviate(e, "ONNX's Pad cannot state it, so it is written as a Gather for each axis");
     for (int k = 0; k < rank; k++) {
         int size = n->out[0]->shape.dim[k], *sources = POOL_NEW(e->file->pool, int, size);
         for (int i = 0; i < size; i++)

@@ -54,9 +54,11 @@ static void integer_operands(exporter *e, const ir_node *n, const value *x, ir_s
         float *ones = POOL_NEW(p, float, input.count);
         for (int c = 0; c < input.count; c++)
             ones[c] = 1;
+        if (!x->stored)
+            in[0] = NODE("Div", x->name, by_channel(e, x, input.scale));
         input.scale = ones;
         input.axis = 1;
-        in[0] = dequantized(e, x->stored, input);
+        in[0] = x->stored ? dequantized(e, x->stored, input) : in[0];
     }
     float *scale = POOL_NEW(p, float, outputs), *unit = POOL_NEW(p, float, outputs);
     int *zeros = POOL_NEW(p, int, outputs);
@@ -127,7 +129,7 @@ value write_conv(exporter *e, const ir_node *n)
         ir_quant grid = x.grid;
         x = padded(e, x, n);
         x.grid = grid;
-        if (holds_padding(n) || grid.count > 1)
+        if (holds_padding(n))
             x = rounded(e, x, grid);
         else
             deviate(e, "its padding lies outside the range of its input");
