@@ -11,7 +11,8 @@ void rt_describe_plane(const tidlc_net *net, const rt_tensor *t, rt_plane *plane
 {
     plane->base = NULL;
     plane->pitch = t->stride[RT_Y];
-    plane->step = t->stride[RT_X];
+    /* A column of pixels is then in line, like any image without gaps. */
+    plane->step = t->stride[t->dim[RT_X] > 1 ? RT_X : RT_Y];
     plane->channel_step = t->stride[RT_C];
     plane->height = t->dim[RT_Y];
     plane->width = t->dim[RT_X];

@@ -2,8 +2,8 @@ lanes = files('lanes/elementwise.c', 'lanes/reduce.c', 'lanes/resize.c', 'lanes/
   'lanes/window.c')
 tuned = files('tuned/bytes.c', 'tuned/conv.c', 'tuned/convert.c', 'tuned/depthwise.c',
   'tuned/detection.c',
-  'tuned/epilogue.c', 'tuned/finish.c', 'tuned/gemm.c', 'tuned/move.c', 'tuned/product.c',
-  'tuned/table.c', 'tuned/window.c')
+  'tuned/epilogue.c', 'tuned/finish.c', 'tuned/flat.c', 'tuned/gemm.c', 'tuned/move.c',
+  'tuned/product.c', 'tuned/table.c', 'tuned/window.c')
 # What `tidlc export --format c` chooses from. Each DSP's file is empty on other processors.
 portable = files('digest.c', 'dsp.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'levels.c',
   'net.c', 'status.c', 'weights.c', 'cortex_m/kernels.c', 'hexagon/kernels.c', 'reference/bytes.c',
@@ -33,8 +33,9 @@ if host_machine.endian() == 'big' or host_machine.system() not in ['linux', 'and
   isas = {}
 endif
 
-# Without the second, gcc copies and spills the sums of nested loops.
-tuned_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-coalesce-vars')
+# Without the last two, gcc spills the sums of nested loops, and runs interleaved chains one by one.
+tuned_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-coalesce-vars',
+  '-fno-tree-ter')
 if get_option('b_sanitize') != 'none'
   tuned_args += '-DRT_SANITIZED'
 endif

@@ -115,8 +115,10 @@ static bool emit_integer_binary(compiler *c, const ir_node *n, const view *views
         return emit_affine(c, (view[]){views[!fixed], views[2]}, 1, &unit, factor, offset,
                            &n->epilogue);
     }
-    if (op == BINARY_MUL)
-        return emit_product(c, n, views);
+    if (op == BINARY_MUL) { /* a factor that stays the same along a row is cheaper as the second */
+        bool swap = views->shape.rank > 1 && !views->stride[views->shape.rank - 2];
+        return emit_product(c, n, (view[]){views[swap], views[!swap], views[2]});
+    }
     for (int i = 0; i < channels; i++)
         factor[i] = op == BINARY_SUB ? -1 : 1;
     return op != BINARY_DIV && !n->epilogue.function &&

@@ -141,6 +141,40 @@ void RT_NAME(rt_choose_reduce)(const rt_job *job, rt_choice *choice)
     choice->scratch_bytes = channels ? pixel_scratch(job) : 3 * RT_TILE * 4;
 }
 
+/* With few channels the lanes go across the pixels instead, in the same order of operations. */
+static void softmax_across(const rt_job *job)
+{
+    int channels = job->in->channels, i, k, c;
+    float *buffer = (float *)job->scratch, *planes = buffer + RT_TILE;
+    rt_tile t;
+    t.pixels = 0;
+    while (rt_next_tile(job, job->in, channels, &t)) {
+        const float *values = rt_load(job->in, &t, buffer);
+        float *out = rt_target(job->out, &t, buffer),
+              *end = planes + (ptrdiff_t)channels * t.pixels, *p;
+        for (c = 0, p = planes; c < channels; c++)
+            for (k = 0; k < t.pixels; k++)
+                *p++ = values[(ptrdiff_t)k * channels + c];
+        for (i = 0; i < t.pixels; i += LANES) {
+            int n = t.pixels - i;
+            vf most = vf_load(planes + i, n), total = vf_set(0);
+            for (p = planes; p < end; p += t.pixels)
+                most = vf_max(vf_load(p + i, n), most);
+            for (p = planes; p < end; p += t.pixels) {
+                vf power = vf_exp(vf_load(p + i, n) - most);
+                total = total + power;
+                vf_store(p + i, power, n);
+            }
+            for (p = planes, total = 1.0F / total; p < end; p += t.pixels)
+                vf_store(p + i, vf_load(p + i, n) * total, n);
+        }
+        for (c = 0, p = planes; c < channels; c++)
+            for (k = 0; k < t.pixels; k++)
+                out[(ptrdiff_t)k * channels + c] = *p++;
+        rt_store(job->out, &t, out);
+    }
+}
+
 static void run_softmax(const rt_job *job)
 {
     int logarithm = ((const rt_softmax *)job->params)->log, channels = job->in->channels, i, k;
@@ -171,7 +205,10 @@ static void run_softmax(const rt_job *job)
 
 void RT_NAME(rt_choose_softmax)(const rt_job *job, rt_choice *choice)
 {
-    choice->run = run_softmax;
+    choice->run = LANES > 1 && job->in->channels < PARTS && job->in->width >= LANES &&
+                          !((const rt_softmax *)job->params)->log
+                      ? softmax_across
+                      : run_softmax;
     choice->scratch_bytes = pixel_scratch(job);
 }
 

@@ -315,16 +315,16 @@ static void run_segment(const work *k, int rows)
     const rt_job *job = k->job;
     const rt_conv *c = job->params;
     int columns = k->origin.width, done = 0;
-    /* Pixels whose windows read padding have starting sums of their own, and so go alone. */
+    /* Pixels whose windows read padding have starting sums of their own, and so go apart. */
     for (int row = 0; c->edge && row < rows; row++) {
         const rt_window *w = &c->window;
         bool inside = rt_tap(w, 0, k->y + row, 0) >= 0 &&
                       rt_tap(w, 0, k->y + row, w->size[0] - 1) < job->in->height;
         for (int x = 0, count; x < columns; x += count, done += count) {
             int left = rt_tap(w, 1, k->x + x, 0), room = job->in->width - left - extent(w, 1, 1);
-            bool clear = inside && left >= 0 && room >= 0;
+            bool clear = left >= 0 && room >= 0;
             count = clear ? RT_MIN(RT_MIN(room / w->stride[1] + 1, columns - x), MOST_CHUNK) : 1;
-            run_chunk(k, done, count, !clear);
+            run_chunk(k, done, count, !clear || !inside);
         }
     }
     for (int count; done < rows * columns; done += count) {

@@ -84,8 +84,8 @@ static plan make_plan(const rt_job *job)
     /* A group that a later output row needs waits in a slot. */
     p.slots = w->dilation[0] == 1 && p.last % w->stride[0] == 0 ? p.last / w->stride[0] + 1 : 0;
     p.slots = p.slots > MOST_SLOTS || DOT_TAPS % w->stride[0] ? 0 : p.slots;
-    size_t room =
-        rt_scratch_budget(job, 24 << 10) / (4 * VBYTES) / (size_t)RT_MAX(p.slots, p.groups);
+    size_t room = (RT_MAX(rt_scratch_budget(job, 24 << 10), 64) - 64) / (4 * VBYTES) /
+                  (size_t)RT_MAX(p.slots, p.groups);
     p.columns = ((int)room - span(w, 1)) / w->stride[1] + 1;
     p.columns = RT_CLAMP(p.columns / AT_ONCE * AT_ONCE, AT_ONCE, MOST_COLUMNS);
     p.slot_vectors = rt_times((rt_u32)span(w, p.columns), 4);
@@ -144,6 +144,7 @@ RT_INLINE void slide(const rt_job *job, const slab *s, int stride, bool plain, i
 {
     const rt_conv *c = job->params;
     int dilation = stride == 1 ? c->window.dilation[1] : 1, pad = c->window.pad[1];
+    bool biased = c->weight_bias;
     vi w[3][4], left[4], middle[4], right[4], sums[4];
     UNROLL
     for (int i = 0; i < 12; i++)
@@ -164,6 +165,18 @@ RT_INLINE void slide(const rt_job *job, const slab *s, int stride, bool plain, i
                 for (int q = 0; q < 4; q++) {
                     sums[q] = vi_dot(vi_dot(s->start[q], left[q], w[0][q]), middle[q], w[1][q]);
                     sums[q] = vi_dot(sums[q], right[q], w[2][q]);
+                }
+                if (biased) {
+                    UNROLL
+                    for (int i = 0; i < 12; i++)
+                        sums[i % 4] = vi_dot(sums[i % 4],
+                                             (i < 4   ? left
+                                              : i < 8 ? middle
+                                                      : right)[i % 4],
+                                             s->weights[12 + i]);
+                }
+                UNROLL
+                for (int q = 0; q < 4; q++) {
                     left[q] = stride == 1 ? middle[q] : right[q];
                     middle[q] = right[q];
                 }
@@ -177,7 +190,8 @@ RT_INLINE void slide(const rt_job *job, const slab *s, int stride, bool plain, i
     static void name(const rt_job *job)                                                            \
     {                                                                                              \
         for (int index = 0; index < slab_count(job); index++) {                                    \
-            const slab *s = slab_at(job, index, 12);                                               \
+            const slab *s =                                                                        \
+                slab_at(job, index, ((const rt_conv *)job->params)->weight_bias ? 24 : 12);        \
             BY_PARTS(s->parts, slide, job, s, stride, plain);                                      \
         }                                                                                          \
     }
@@ -191,7 +205,7 @@ static void choose_slide(const rt_conv *c, rt_choice *choice)
 {
     const rt_window *w = &c->window;
     bool plain = c->requant.kind == RT_PLAIN;
-    if (w->size[0] != 3 || w->size[1] != 3 || c->weight_bias || c->requant.kind == RT_REAL ||
+    if (w->size[0] != 3 || w->size[1] != 3 || c->requant.kind == RT_REAL ||
         (w->stride[1] > 1 && w->stride[1] * w->dilation[1] > 2))
         return;
     choice->run = w->stride[1] == 1 ? plain ? slide_plain_by_1 : slide_by_1
@@ -217,70 +231,86 @@ RT_INLINE void interleave_group(const rt_job *job, const slab *s, int top, int l
     }
 }
 
-/* Where the interleaved groups of an output row are. */
+/* The interleaved groups of an output row; one that has two passes is there twice. */
 typedef struct {
-    const plan *plan;
-    const vi *base;
-    int slot; /* of the first group */
-    int stride;
+    const vi **groups;
+    int count;
 } staged;
 
-RT_INLINE int slot_of(const staged *g, int group)
-{
-    const plan *p = g->plan;
-    int slot = g->slot + (first_row(p, group) >> g->stride / 2); /* strides are 1, 2 or 4 */
-    return !p->slots ? group : slot < p->slots ? slot : slot - p->slots;
-}
-
-/* The sums of AT_ONCE pixels. Where `width` and `stride` are constants, they share their loads. */
-RT_INLINE void add_taps(const staged *g, const slab *s, int x, int width, int stride, int dilation,
-                        vi sums[][4])
+/* A column's result is its four sums; or, with an integer epilogue, the two halves from `narrow`.
+ * Where `width` and `stride` are constants, the pixels share their loads. */
+RT_INLINE void sum_pixels(const staged *g, const slab *s, ptrdiff_t x, vi results[][4], int width,
+                          ptrdiff_t stride, ptrdiff_t dilation, int pixels)
 {
     const vi *w = s->weights;
+    vi sums[AT_ONCE][4];
     UNROLL
-    for (int i = 0; i < AT_ONCE * 4; i++)
+    for (int i = 0; i < pixels * 4; i++)
         sums[i / 4][i % 4] = s->start[i % 4];
-    for (int group = 0; group < g->plan->groups; group++) {
-        const vi *in = g->base + (size_t)slot_of(g, group) * g->plan->slot_vectors + x * stride * 4;
-        for (int pass = 0; pass < g->plan->passes; pass++, w += width * 4) {
-            if (__builtin_constant_p(width)) {
+    for (int group = 0; group < g->count; group++, w += width * 4) {
+        const vi *in = g->groups[group] + x * stride * 4;
+        __asm__("" : "+r"(in)); /* or each address gets a register of its own */
+        if (__builtin_constant_p(width)) {
+            UNROLL
+            for (int q = 0; q < 4; q++)
                 UNROLL
-                for (int q = 0; q < 4; q++)
-                    UNROLL
-                for (int k = 0; k < width; k++)
-                    UNROLL
-                for (int m = 0; m < AT_ONCE; m++)
-                    sums[m][q] = vi_dot(sums[m][q], in[(m * stride + k) * 4 + q], w[k * 4 + q]);
-                continue;
-            }
-            for (ptrdiff_t k = 0; k < width; k++)
+            for (int k = 0; k < width; k++)
                 UNROLL
-            for (int i = 0; i < AT_ONCE * 4; i++)
-                sums[i / 4][i % 4] = vi_dot(
-                    sums[i / 4][i % 4], in[(i / 4 * (ptrdiff_t)stride + k * dilation) * 4 + i % 4],
-                    w[k * 4 + i % 4]);
+            for (int m = 0; m < pixels; m++)
+                sums[m][q] = vi_dot(sums[m][q], in[(m * stride + k) * 4 + q], w[k * 4 + q]);
+            continue;
         }
+        for (ptrdiff_t k = 0; k < width; k++)
+            UNROLL
+        for (int i = 0; i < pixels * 4; i++)
+            sums[i / 4][i % 4] =
+                vi_dot(sums[i / 4][i % 4], in[(i / 4 * stride + k * dilation) * 4 + i % 4],
+                       w[k * 4 + i % 4]);
+    }
+    if (s->e.kind == RT_REAL) {
+        UNROLL
+        for (int i = 0; i < pixels * 4; i++)
+            results[x + i / 4][i % 4] = sums[i / 4][i % 4];
+    } else {
+        UNROLL
+        for (int i = 0; i < pixels * 2; i++)
+            results[x + i / 2][i % 2] =
+                narrow(&s->e, i % 2, sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
     }
 }
 
-/* A column has its four sums; or, with an integer epilogue, the two halves from `narrow`. */
 RT_INLINE void sum_columns(const staged *g, const slab *s, int columns, vi results[][4], int width,
                            int stride, int dilation)
 {
-    for (int x = 0; x < columns; x += AT_ONCE, results += AT_ONCE) {
-        vi sums[AT_ONCE][4];
-        add_taps(g, s, x, width, stride, dilation, sums);
-        if (s->e.kind == RT_REAL) {
-            UNROLL
-            for (int i = 0; i < AT_ONCE * 4; i++)
-                results[i / 4][i % 4] = sums[i / 4][i % 4];
-        } else {
-            UNROLL
-            for (int i = 0; i < AT_ONCE * 2; i++)
-                results[i / 2][i % 2] =
-                    narrow(&s->e, i % 2, sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
-        }
+    int x = 0;
+    for (; x + AT_ONCE / 2 < columns; x += AT_ONCE)
+        sum_pixels(g, s, x, results, width, stride, dilation, AT_ONCE);
+    if (x < columns)
+        sum_pixels(g, s, x, results, width, stride, dilation, AT_ONCE / 2);
+}
+
+/* Each has a function of its own, as its sums need all the registers. */
+typedef void sum_fn(const staged *g, const slab *s, const rt_window *w, int columns,
+                    vi results[][4]);
+
+#define DEFINE_SUM(name, width, stride, dilation)                                                  \
+    static void name(const staged *g, const slab *s, const rt_window *w, int columns,              \
+                     vi results[][4])                                                              \
+    {                                                                                              \
+        (void)w;                                                                                   \
+        sum_columns(g, s, columns, results, width, stride, dilation);                              \
     }
+
+DEFINE_SUM(sum_3_by_1, 3, 1, 1)
+DEFINE_SUM(sum_5_by_1, 5, 1, 1)
+DEFINE_SUM(sum_5_by_2, 5, 2, 1)
+DEFINE_SUM(sum_any, w->size[1], w->stride[1], w->dilation[1])
+
+static sum_fn *choose_sum(const rt_window *w)
+{
+    if (w->dilation[1] == 1 && w->size[1] == 5 && w->stride[1] <= 2)
+        return w->stride[1] == 1 ? sum_5_by_1 : sum_5_by_2;
+    return w->dilation[1] == 1 && w->size[1] == 3 && w->stride[1] == 1 ? sum_3_by_1 : sum_any;
 }
 
 RT_INLINE void store_columns(const rt_job *job, const slab *s, int y, int x, int columns,
@@ -288,9 +318,12 @@ RT_INLINE void store_columns(const rt_job *job, const slab *s, int y, int x, int
 {
     strip out =
         start_strip(job, s, ((const rt_conv *)job->params)->residual, y, job->out->width, parts);
-    for (int i = 0; i < columns; i++)
-        store_column(&out, &s->e, x + i, results[i][0], results[i][1], s->e.kind == RT_PLAIN,
+    for (int i = 0; i < columns; i += 2) {
+        int next = RT_MIN(i + 1, columns - 1);
+        vi halves[] = {results[i][0], results[i][1], results[next][0], results[next][1]};
+        store_halves(&out, &s->e, (int[]){x + i, x + next}, halves, 2, s->e.kind == RT_PLAIN,
                      parts);
+    }
 }
 
 static void finish_reals(const rt_job *job, const slab *s, int y, int x, int columns,
@@ -320,26 +353,29 @@ static void finish_reals(const rt_job *job, const slab *s, int y, int x, int col
 static void run_columns(const rt_job *job, const plan *p, const slab *s, int x, int columns)
 {
     const rt_window *w = &((const rt_conv *)job->params)->window;
-    staged g = {p, job->scratch, 0, w->stride[0]};
-    int left = rt_tap(w, 1, x, 0), held[MOST_SLOTS];
+    vi *slots = job->scratch;
+    staged g = {(const vi **)(slots + (size_t)RT_MAX(p->slots, p->groups) * p->slot_vectors),
+                p->groups * p->passes};
+    int first_slot = 0, left = rt_tap(w, 1, x, 0), held[MOST_SLOTS];
     vi results[MOST_COLUMNS][4];
+    sum_fn *sum = choose_sum(w);
     for (int i = 0; i < MOST_SLOTS; i++)
         held[i] = INT32_MIN;
-    for (int y = job->y0; y < job->y1; y++, g.slot = g.slot + 1 < p->slots ? g.slot + 1 : 0) {
+    for (int y = job->y0; y < job->y1;
+         y++, first_slot = first_slot + 1 < p->slots ? first_slot + 1 : 0) {
         for (int group = 0; group < p->groups; group++) {
-            int top = rt_tap(w, 0, y, first_row(p, group)), slot = slot_of(&g, group);
-            if (p->slots && held[slot] == top)
-                continue;
+            int top = rt_tap(w, 0, y, first_row(p, group)), slot = group;
+            if (p->slots) { /* the stride is 1, 2 or 4 */
+                slot = first_slot + (first_row(p, group) >> w->stride[0] / 2);
+                slot -= slot < p->slots ? 0 : p->slots;
+            }
+            vi *rows = slots + (size_t)slot * p->slot_vectors;
+            g.groups[group * p->passes] = g.groups[(group + 1) * p->passes - 1] = rows;
+            if (!p->slots || held[slot] != top)
+                BY_PARTS(s->parts, interleave_group, job, s, top, left, span(w, columns), rows);
             held[slot % MOST_SLOTS] = top;
-            BY_PARTS(s->parts, interleave_group, job, s, top, left, span(w, columns),
-                     (vi *)job->scratch + (size_t)slot * p->slot_vectors);
         }
-        if (w->size[1] == 5 && w->stride[1] == 1 && w->dilation[1] == 1)
-            sum_columns(&g, s, columns, results, 5, 1, 1);
-        else if (DOT_TAPS == 2 && w->size[1] == 3 && w->stride[1] == 1 && w->dilation[1] == 1)
-            sum_columns(&g, s, columns, results, 3, 1, 1);
-        else
-            sum_columns(&g, s, columns, results, w->size[1], w->stride[1], w->dilation[1]);
+        sum(&g, s, w, columns, results);
         if (s->e.kind == RT_REAL)
             finish_reals(job, s, y, x, columns, results);
         else
@@ -376,10 +412,14 @@ void RT_NAME(rt_choose_depthwise)(const rt_job *job, rt_choice *choice)
     const rt_conv *c = job->params;
     (c->arithmetic == RT_Q16 ? RT_NAME(rt_choose_depthwise16) : RT_NAME(rt_choose_scale))(job,
                                                                                           choice);
+    if (!choice->run)
+        RT_NAME(rt_choose_flat)(job, choice);
     if (choice->run || (c->weight_bias && !fits_two_passes(job)))
         return;
     plan p = make_plan(job);
-    *choice = (rt_choice){run, prepare, rt_times(slab_bytes(p.vectors), (rt_u32)slab_count(job)),
-                          rt_times(p.slot_vectors, (rt_u32)RT_MAX(p.slots, p.groups) * VBYTES)};
+    *choice =
+        (rt_choice){run, prepare, rt_times(slab_bytes(p.vectors), (rt_u32)slab_count(job)),
+                    rt_plus(rt_times(p.slot_vectors, (rt_u32)RT_MAX(p.slots, p.groups) * VBYTES),
+                            (rt_u32)p.groups * 2 * sizeof(vi *))};
     choose_slide(c, choice);
 }

@@ -3,35 +3,33 @@
 /* A slab's lanes are in the order of vb_interleave: each 16 bytes give four to each vector. */
 void rt_load_lanes(const lane_map *map, const rt_s32 *array, vi *words)
 {
-    for (int q = 0; q < 4 && !map->count; q++)
-        words[q] = vi_load(array + map->first[q]);
-    for (int byte = 0; byte < VBYTES && map->count; byte += 4) {
+    for (int byte = 0; byte < VBYTES; byte += 4) {
         int channel = byte & (VBYTES / map->parts - 1);
+        channel = map->first[0] + (channel < map->count ? channel : 0);
         memcpy((rt_s32 *)&words[byte / 4 % 4] + byte / 16 * 4,
-               array + map->first[0] + (channel < map->count ? channel : 0), 16);
+               array + (map->period ? channel % map->period : channel), 16);
     }
 }
 
 RT_INLINE void load_words(const rt_job *job, rt_ref ref, const lane_map *map, vi *words)
 {
     const rt_s32 *array = RT_ITEMS(job, rt_s32, ref);
-    if (map->count) {
-        rt_load_lanes(map, array, words);
-        return;
-    }
+    vi gathered[4];
+    if (map->count)
+        rt_load_lanes(map, array, gathered);
     UNROLL
     for (int q = 0; q < 4; q++)
-        words[q] = vi_load(array + map->first[q]);
+        words[q] = map->count ? gathered[q] : vi_load(array + map->first[q]);
 }
 
 RT_INLINE void split_words(const vi *words, vi *high, vi *low)
 {
+    typedef rt_u32 vu __attribute__((vector_size(VBYTES)));
     UNROLL
     for (int i = 0; i < 2; i++) {
         vi a = words[2 * i], b = words[2 * i + 1];
         high[i] = vi_pack(a >> 16, b >> 16);
-        low[i] =
-            vi_pack(vi_multiply(a, vi_set(1 << 16)) >> 16, vi_multiply(b, vi_set(1 << 16)) >> 16);
+        low[i] = vi_pack((vi)((vu)a << 16) >> 16, (vi)((vu)b << 16) >> 16);
     }
 }
 
@@ -40,10 +38,12 @@ void rt_load_epilogue(const rt_job *job, const rt_requant *r, const lane_map *ma
     vi words[4], low[2];
     e->kind = r->kind;
     e->clamps = r->clamps;
+    e->low = e->high = vi_set(0);
     if (r->kind == RT_REAL)
         return;
     load_words(job, r->scale, map, words);
     split_words(words, e->multiplier, low);
+    UNROLL
     for (int q = 0; q < 4; q++)
         e->shift[q] = vi_shift_counts(words[q] & 31);
     if (r->limits) {

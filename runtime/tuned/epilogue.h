@@ -19,15 +19,30 @@ typedef struct {
     int first[4];
     int count; /* 0 if a vector's channels are neighbours; else those of the slab that they are */
     int parts;
+    int period; /* if not 0, the channels start again after this many */
 } lane_map;
 
-/* The lanes' words of an array that is by channel. */
+/* A slab's words of an array that is by channel. */
 void RT_NAME(rt_load_lanes)(const lane_map *map, const rt_s32 *array, vi *words);
 void RT_NAME(rt_load_epilogue)(const rt_job *job, const rt_requant *r, const lane_map *map,
                                epilogue *e);
 
 #define rt_load_lanes RT_NAME(rt_load_lanes)
 #define rt_load_epilogue RT_NAME(rt_load_epilogue)
+
+/* What RT_PLAIN needs. */
+RT_INLINE const epilogue *copy_plain(epilogue *to, const epilogue *from)
+{
+    to->clamps = from->clamps;
+    to->low = from->low;
+    to->high = from->high;
+    UNROLL
+    for (int q = 0; q < 4; q++) {
+        to->shift[q] = from->shift[q];
+        to->multiplier[q / 2] = from->multiplier[q / 2];
+    }
+    return to;
+}
 
 /* Two of the four vectors, as one of 16-bit lanes. */
 RT_INLINE vi narrow(const epilogue *e, int half, vi a, vi b)
@@ -42,44 +57,63 @@ RT_INLINE vi to_bytes(const epilogue *e, vi a, vi b)
     return e->clamps ? vb_min(vb_max(bytes, e->low), e->high) : bytes;
 }
 
-RT_INLINE vi curve(const epilogue *e, vi x)
-{
-    vi u = vs_min(vs_abs(x), e->bound), segment = vs_right_by(u, e->down);
-    vi w = vs_left_by(u, e->up) & vs_set(0x7fff);
-    vi slope = vs_add_wrapping(vs_lookup(e->curve[1], segment),
-                               vs_multiply15(w, vs_lookup(e->curve[2], segment)));
-    return vs_add_wrapping(vs_lookup(e->curve[0], segment), vs_multiply15(w, slope));
-}
-
-RT_INLINE vi gated(const epilogue *e, vi x)
-{
-    vi within = vs_min(vs_max(x, e->negative_bound), e->bound);
-    return vs_multiply15(x, vs_left_by(vs_subtract(e->negative_bound, within), e->up));
-}
-
-#define BOTH(value, gain)                                                                          \
+#define EACH(statement)                                                                            \
     UNROLL                                                                                         \
-    for (int i = 0; i < 2; i++)                                                                    \
-    v[i] = vs_add(vs_multiply15(value, gain), e->lift[i])
+    for (int i = 0; i < count; i++)                                                                \
+    statement
 
-/* From narrow's two results to bytes, for any kind but RT_PLAIN. `residual` may be NULL. */
-RT_INLINE vi finish_halves(const epilogue *e, vi a, vi b, const vi *residual)
+RT_INLINE void curve(const epilogue *e, const vi *x, vi *y, int count)
 {
-    vi v[2] = {a, b};
-    if (e->kind == RT_EVEN) {
-        BOTH(vs_add(curve(e, v[i]), vs_max(v[i], vi_set(0))), e->gain[i]);
-    } else if (e->kind == RT_GATED) {
-        BOTH(gated(e, v[i]), e->gain[i]);
-    } else if (e->kind != RT_LINEAR) {
-        BOTH(e->kind == RT_ODD ? curve(e, v[i]) : v[i],
-             vs_if_negative(v[i], e->negative_gain[i], e->gain[i]));
+    vi segment[4], w[4];
+    EACH(w[i] = vs_abs(x[i]));
+    EACH(w[i] = vs_min(w[i], e->bound));
+    EACH(segment[i] = vs_right_by(w[i], e->down));
+    EACH(w[i] = vs_left_by(w[i], e->up) & vs_set(0x7fff));
+    EACH(y[i] = vs_lookup(e->curve[2], segment[i]));
+    UNROLL
+    for (int term = 1; term >= 0; term--) {
+        vi next[4];
+        EACH(y[i] = vs_multiply15(w[i], y[i]));
+        EACH(next[i] = vs_lookup(e->curve[term], segment[i]));
+        EACH(y[i] = vs_add_wrapping(next[i], y[i]));
     }
-    if (residual) {
-        UNROLL
-        for (int i = 0; i < 2; i++)
-            v[i] = vs_add(v[i], vs_multiply15(vs_left(vb_widen(*residual, i), 7), e->residual[i]));
-    }
-    return to_bytes(e, vs_multiply15(v[0], e->last[0]), vs_multiply15(v[1], e->last[1]));
 }
+
+/* For any kind but RT_PLAIN: from 2 or 4 results of `narrow` to half as many vectors of bytes,
+ * which replace the first. The chains are long, so they go step by step side by side. `residuals`
+ * may be NULL. */
+RT_INLINE void finish_halves(const epilogue *e, vi *v, const vi *residuals, int count)
+{
+    vi y[4];
+    if (e->kind == RT_EVEN) {
+        curve(e, v, y, count);
+        EACH(v[i] = vs_add(y[i], vs_max(v[i], vi_set(0))));
+        EACH(v[i] = vs_multiply15(v[i], e->gain[i % 2]));
+    } else if (e->kind == RT_GATED) {
+        EACH(y[i] = vs_min(vs_max(v[i], e->negative_bound), e->bound));
+        EACH(y[i] = vs_left_by(vs_subtract(e->negative_bound, y[i]), e->up));
+        EACH(v[i] = vs_multiply15(v[i], y[i]));
+        EACH(v[i] = vs_multiply15(v[i], e->gain[i % 2]));
+    } else if (e->kind != RT_LINEAR) {
+        EACH(y[i] = v[i]);
+        if (e->kind == RT_ODD)
+            curve(e, v, y, count);
+        EACH(v[i] = vs_multiply15(y[i],
+                                  vs_if_negative(v[i], e->negative_gain[i % 2], e->gain[i % 2])));
+    }
+    if (e->kind != RT_LINEAR) {
+        EACH(v[i] = vs_add(v[i], e->lift[i % 2]));
+    }
+    if (residuals) {
+        EACH(y[i] = vs_left(vb_widen(residuals[i / 2], i % 2), 7));
+        EACH(v[i] = vs_add(v[i], vs_multiply15(y[i], e->residual[i % 2])));
+    }
+    EACH(v[i] = vs_multiply15(v[i], e->last[i % 2]));
+    UNROLL
+    for (int i = 0; i < count / 2; i++)
+        v[i] = to_bytes(e, v[2 * i], v[2 * i + 1]);
+}
+
+#undef EACH
 
 #endif

@@ -93,7 +93,9 @@ void rt_finish_sums(const rt_job *job, const rt_tile *t, const real_sums *sums)
 {
     const rt_finish *f = sums->finish;
     real_sums s = *sums;
-    if (!is_simple(job->out) || !is_simple(s.residual)) {
+    /* A function of a few channels is cheaper on dense values. */
+    if (!is_simple(job->out) || !is_simple(s.residual) ||
+        (f->function && 2 * t->channels <= LANES)) {
         _Alignas(VBYTES) float buffer[MOST_SUMS], spare[MOST_SUMS];
         scale_sums(job, t, &s, buffer);
         rt_finish_tile(job, f, s.residual, t, buffer, buffer, spare);

@@ -2,7 +2,7 @@
 
 #define MOST_PIXELS 8
 #define FEW_PIXELS 2
-#define FEW_STEPS 24
+
 #define FETCH_AHEAD 8 /* blocks */
 
 /* The sums that stay in registers. Floats are kept as their bits. */
@@ -124,10 +124,13 @@ RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int
     for (int m = 0; g->residual && m < count; m += together)
         residuals[m] = vb_as_packed(vb_gather(g->residual + m * g->residual_step,
                                               together > 1 ? g->residual_step : 0, parts, n));
-    _Pragma("GCC unroll 1") for (int m = 0; m < count; m += together)
+    _Pragma("GCC unroll 1") for (int m = 0; m < count; m += 2 * together)
     {
-        vi bytes = finish_halves(e, halves[m][0], halves[m][1], g->residual ? &residuals[m] : NULL);
-        vb_scatter(out + m * step, apart, vb_in_order(bytes), parts, n);
+        int next = m + together < count ? m + together : m;
+        vi v[4] = {halves[m][0], halves[m][1], halves[next][0], halves[next][1]};
+        finish_halves(e, v, g->residual ? (vi[]){residuals[m], residuals[next]} : NULL, 4);
+        vb_scatter(out + m * step, apart, vb_in_order(v[0]), parts, n);
+        vb_scatter(out + next * step, apart, vb_in_order(v[1]), parts, n);
     }
 }
 
@@ -187,10 +190,6 @@ RT_INLINE void run_tile(gemm *g, int count, gemm_kind kind, int vectors, int pix
 RT_INLINE void run_tiles(gemm *g, int count, gemm_kind kind, int vectors)
 {
     const int pixels = vectors == PANEL ? 6 : 8;
-    /* After a small tile, the processor overlaps the epilogue with the next products. */
-    if (kind == QUADS && vectors > 2 && g->runs * g->run_steps <= FEW_STEPS)
-        for (; count >= 3; count -= 3)
-            run_tile(g, 3, kind, vectors, 3);
     for (; count >= pixels; count -= pixels)
         run_tile(g, pixels, kind, vectors, pixels);
     for (; count > 0; count -= FEW_PIXELS)

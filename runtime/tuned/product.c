@@ -17,14 +17,15 @@ RT_INLINE void load_factors(const slab *s, vi bytes, vi *factors)
 }
 
 RT_INLINE void scale_row(const rt_job *job, const slab *s, int y, int width, factor_source from,
-                         int parts)
+                         bool plain, int parts)
 {
     const rt_plane *a = job->in, *b = a + (from != FIXED);
     strip out = start_strip(job, s, from == FIXED && job->input_count > 1, y, width, parts);
     const rt_u8 *in = rt_row(a, y) + s->first, *other = rt_row(b, y) + s->first;
     ptrdiff_t step = a->step, other_step = b->step;
     int n = readable(a, s, parts), other_n = readable(b, s, parts);
-    bool plain = s->e.kind == RT_PLAIN;
+    epilogue held; /* in registers */
+    const epilogue *e = plain ? copy_plain(&held, &s->e) : &s->e;
     vi start[4], factors[4], sums[4];
     if (from == BY_ROW)
         load_factors(s, vb_gather(other, 0, parts, other_n), factors);
@@ -45,7 +46,7 @@ RT_INLINE void scale_row(const rt_job *job, const slab *s, int y, int width, fac
             sums[q] = vi_add_product(
                 start[q], from == BY_PIXEL ? vs_subtract(sums[q], s->weights[ZEROS + q]) : sums[q],
                 factors[q]);
-        store_sums(&out, &s->e, x, sums, plain, parts);
+        store_sums(&out, e, x, sums, plain, parts);
     }
 }
 
@@ -58,7 +59,10 @@ RT_INLINE void scale_rows(const rt_job *job, factor_source from)
             rows = RT_MIN(rows, rows_in_line(job->in + i, y));
         for (int index = 0; index < slab_count(job); index++) {
             const slab *s = slab_at(job, index, VECTORS);
-            BY_PARTS(s->parts, scale_row, job, s, y, rows * job->out->width, from);
+            if (s->e.kind == RT_PLAIN)
+                BY_PARTS(s->parts, scale_row, job, s, y, rows * job->out->width, from, true);
+            else
+                BY_PARTS(s->parts, scale_row, job, s, y, rows * job->out->width, from, false);
         }
     }
 }

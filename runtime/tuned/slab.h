@@ -105,24 +105,40 @@ RT_INLINE strip start_strip(const rt_job *job, const slab *s, bool residual, int
                    s->count};
 }
 
-RT_INLINE void store_column(const strip *r, const epilogue *e, int x, vi a, vi b, bool plain,
-                            int parts)
+/* Where column x goes, and how many columns apart its parts are. */
+RT_INLINE ptrdiff_t place_column(const strip *r, int x, int parts, ptrdiff_t *apart)
 {
-    ptrdiff_t apart = parts > 1 && x < r->apart ? r->apart : 0;
-    ptrdiff_t at = x + (parts - 1) * (r->apart - apart);
-    vi residual = vi_set(0);
-    if (!plain && r->residual)
-        residual = vb_gather(r->residual + at * r->residual_step, apart * r->residual_step, parts,
-                             r->count);
-    vi bytes = plain ? to_bytes(e, a, b) : finish_halves(e, a, b, r->residual ? &residual : NULL);
-    vb_scatter(r->out + at * r->step, apart * r->step, bytes, parts, r->count);
+    *apart = parts > 1 && x < r->apart ? r->apart : 0;
+    return x + (parts - 1) * (r->apart - *apart);
+}
+
+/* One or two columns, each as two results of `narrow`. */
+RT_INLINE void store_halves(const strip *r, const epilogue *e, const int *x, vi *halves,
+                            int columns, bool plain, int parts)
+{
+    vi residuals[2] = {vi_set(0), vi_set(0)};
+    ptrdiff_t at[2], apart[2];
+    UNROLL
+    for (int i = 0; i < columns; i++) {
+        at[i] = place_column(r, x[i], parts, &apart[i]);
+        if (plain)
+            halves[i] = to_bytes(e, halves[2 * i], halves[2 * i + 1]);
+        else if (r->residual)
+            residuals[i] = vb_gather(r->residual + at[i] * r->residual_step,
+                                     apart[i] * r->residual_step, parts, r->count);
+    }
+    if (!plain)
+        finish_halves(e, halves, r->residual ? residuals : NULL, 2 * columns);
+    UNROLL
+    for (int i = 0; i < columns; i++)
+        vb_scatter(r->out + at[i] * r->step, apart[i] * r->step, halves[i], parts, r->count);
 }
 
 RT_INLINE void store_sums(const strip *r, const epilogue *e, int x, const vi *sums, bool plain,
                           int parts)
 {
-    store_column(r, e, x, narrow(e, 0, sums[0], sums[1]), narrow(e, 1, sums[2], sums[3]), plain,
-                 parts);
+    vi halves[] = {narrow(e, 0, sums[0], sums[1]), narrow(e, 1, sums[2], sums[3])};
+    store_halves(r, e, &x, halves, 1, plain, parts);
 }
 
 #endif

@@ -14,6 +14,7 @@
  *   vb_load_parts(at, parts, n), vb_store_parts(at, v, parts, n)
  *                                a vector as 1, 2 or 4 parts at their own addresses, of which the
  *                                first n bytes each count; the rest load as 0. Stores go in order
+ *   vb_load_between(p, from, to, fill)   optional: only those bytes are read
  *   vs_set, vs_add (saturating), vs_subtract, vs_multiply15, vs_abs, vs_min, vs_max, vs_left,
  *   vs_right (unsigned), vs_if_negative(v, a, b), vs_table, vs_load_table, vs_lookup
  *   vs_add_wrapping, vs_left_by(v, counts), vs_right_by; their counts come from vs_counts
@@ -54,7 +55,7 @@ rt_choose_fn RT_NAME(rt_choose_conv), RT_NAME(rt_choose_detection), RT_NAME(rt_c
     RT_NAME(rt_choose_pack), RT_NAME(rt_choose_multiply), RT_NAME(rt_choose_scale),
     RT_NAME(rt_choose_sum), RT_NAME(rt_choose_max_pool), RT_NAME(rt_choose_lookup),
     RT_NAME(rt_choose_copy), RT_NAME(rt_choose_remap), RT_NAME(rt_choose_convert),
-    RT_NAME(rt_choose_depthwise16), RT_NAME(rt_choose_float_window);
+    RT_NAME(rt_choose_flat), RT_NAME(rt_choose_depthwise16), RT_NAME(rt_choose_float_window);
 
 /* The scratch that a kernel which can do with less should plan for. */
 RT_INLINE size_t rt_scratch_budget(const rt_job *job, size_t wanted)

@@ -48,6 +48,9 @@ typedef vi vs_table;
 #define vs_lookup(table, indices) X2(permutexvar_epi16, indices, table)
 #define vs_load_u8(p, n) ((vi)_mm512_cvtepu8_epi16(_mm256_maskz_loadu_epi8(_bzhi_u32(~0U, n), p)))
 #define vb_as_packed vb_in_order
+#define BELOW(n) _bzhi_u64(~0ULL, (unsigned)RT_CLAMP(n, 0, VBYTES))
+#define vb_load_between(p, from, to, fill)                                                         \
+    ((vi)_mm512_mask_loadu_epi8((vm)(fill), BELOW(to) & ~BELOW(from), p))
 
 RT_INLINE void vi_store_u8(rt_u8 *p, vi v, int n)
 {

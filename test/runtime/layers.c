@@ -279,6 +279,11 @@ static void draw_depthwise(sample *s)
     const rt_plane *in = add_image(s, p->arithmetic == RT_Q8 ? TIDLC_U8 : TIDLC_S16);
     int size[2];
     p->window = draw_window(s, in, size);
+    if (one_in(s, 3)) {
+        p->window = (rt_window){{3, 3}, {1, 1}, {1, 1}, {1, 1}};
+        size[0] = in->height;
+        size[1] = in->width;
+    }
     int taps = p->window.size[0] * p->window.size[1];
     p->weights = add_values(s, in->type, taps * in->channels);
     int type = draw_conv_end(s, p, size, in->channels, RT_ROUND_UP(in->channels, RT_BLOCK), taps);
