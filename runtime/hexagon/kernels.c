@@ -54,7 +54,7 @@ RT_INLINE vector multiply15(vector v, vector halves)
 typedef struct {
     vector scale, shift, low, high, rest, gains, offset;
     const rt_job *job;
-    int kind, c, index, channels;
+    int kind, knee_bits, c, index, channels;
 } epilogue;
 
 RT_INLINE void start_epilogue(epilogue *e, const rt_job *job, int c, int index, int channels)
@@ -64,6 +64,7 @@ RT_INLINE void start_epilogue(epilogue *e, const rt_job *job, int c, int index, 
                               : Q6_V_vsplat_R(0xff00);
     e->job = job;
     e->kind = r->kind;
+    e->knee_bits = r->segment_bits;
     e->c = c;
     e->index = index;
     e->channels = channels;
@@ -82,7 +83,7 @@ RT_INLINE void start_epilogue(epilogue *e, const rt_job *job, int c, int index, 
 RT_INLINE void finish(const epilogue *e, vector sums, const rt_dsp_pixel *at)
 {
     vector v = multiply15(saturate16(Q6_Vw_vasr_VwVw(sums, e->shift)), e->scale);
-    if (e->kind > RT_SLOPES) {
+    if (e->kind > RT_GATED) {
         vector spilled = sums;
         rt_s32 words[LANES];
         __builtin_memcpy(words, &spilled, BYTES);
@@ -93,6 +94,12 @@ RT_INLINE void finish(const epilogue *e, vector sums, const rt_dsp_pixel *at)
         vector gain = Q6_V_vmux_QVV(Q6_Q_vcmp_gt_VwVw(Q6_V_vzero(), v),
                                     Q6_Vw_vasl_VwR(e->gains, 16), e->gains);
         v = saturate16(Q6_Vw_vadd_VwVw(multiply15(v, gain), e->offset));
+    }
+    if (e->kind == RT_GATED) {
+        vector low = Q6_V_vsplat_R(-(1 << e->knee_bits));
+        vector gate = Q6_Vw_vsub_VwVw(low, clamp(v, low, Q6_V_vsplat_R(1 << e->knee_bits)));
+        v = multiply15(multiply15(v, Q6_Vw_vasl_VwR(gate, 30 - e->knee_bits)), e->gains);
+        v = saturate16(Q6_Vw_vadd_VwVw(v, e->offset));
     }
     if (e->kind >= RT_LINEAR) {
         if (at->residual) {
