@@ -50,6 +50,7 @@ static void merge_pixels(compiler *c, view *v, int pixels)
     v->shape.dim[last - 1] /= pixels;
     v->stride[last - 1] *= pixels;
     v->shape.dim[last] *= pixels;
+    v->stride[last] = view_size(v); /* a lone channel may have had any */
     if (v->quant.count > 1) {
         v->quant.scale = repeated(c, v->quant.scale, v->quant.count, pixels);
         v->quant.zero = repeated(c, v->quant.zero, v->quant.count, pixels);
