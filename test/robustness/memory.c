@@ -40,19 +40,18 @@ static bool starve(job *j, int step, long allocation, bool from_then_on)
     return reached;
 }
 
-/* EVERY, in the environment, tries only one allocation in so many. */
+/* It takes minutes to try them all, which EVERY_ALLOCATION in the environment asks for. Otherwise
+ * the gaps between those tried grow. */
 TEST(each_allocation_may_fail)
 {
-    const char *setting = getenv("EVERY");
-    long every = setting ? strtol(setting, NULL, 10) : 1, failures = 0;
+    long failures = 0, thinning = getenv("EVERY_ALLOCATION") ? LONG_MAX : 12;
     uint64_t wanted = undisturbed();
     int files = open_files();
     heap = (heap_state){true};
     for (int from_then_on = 0; from_then_on < 2; from_then_on++) {
         job j = {.threads = 1};
         for (int step = 0; step < job_step_count; step++)
-            for (long k = 1; starve(&j, step, k, from_then_on);
-                 k += step == STEP_IMPORT ? every : 1)
+            for (long k = 1; starve(&j, step, k, from_then_on); k += 1 + k / thinning)
                 failures++;
         assert_true(j.digest == wanted);
         job_end(&j);

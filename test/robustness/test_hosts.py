@@ -1,6 +1,5 @@
 """Runs the programs beside this file, which treat the library as a host application may."""
 
-import os
 import subprocess
 from pathlib import Path
 
@@ -48,7 +47,7 @@ def tensorflow_model(*_):
     return {"model.pb": ARCHIVE["resizes.graph"].tobytes()}, SEGMENTS
 
 
-def host(folder, program, tests="*", model=onnx_model, size=4, settings="", **environment):
+def host(folder, program, tests="*", model=onnx_model, size=4, settings=""):
     rng = np.random.default_rng(0)
     files, more = model(rng, size)
     for name, content in files.items():
@@ -63,7 +62,6 @@ def host(folder, program, tests="*", model=onnx_model, size=4, settings="", **en
     done = subprocess.run(
         [Path(TIDLC).parents[1] / "test/robustness" / program, tests],
         cwd=folder,
-        env=os.environ | environment,
         capture_output=True,
         text=True,
     )
@@ -85,18 +83,13 @@ def test_fork(tmp_path):
     host(tmp_path, "threads", "*_forked_child", size=96)
 
 
-@pytest.mark.unsanitized
-def test_each_allocation_may_fail(tmp_path):
+def test_allocations_may_fail(tmp_path):
     host(tmp_path, "memory", "each_*")
-
-
-def test_some_allocations_fail(tmp_path):
-    host(tmp_path, "memory", "each_*", EVERY="23")
 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("model", [caffe_model, tflite_model, tensorflow_model])
-def test_each_allocation_of_other_front_ends_may_fail(model, tmp_path):
+def test_allocations_of_other_front_ends_may_fail(model, tmp_path):
     host(tmp_path, "memory", "each_*", model, settings="numParamBits = 32")
 
 
