@@ -70,9 +70,16 @@ static range operator_bounds(const quantizer *q, const ir_node *n)
     return r;
 }
 
-static range function_bounds(rt_function f, range x)
+static range function_bounds(const ir_epilogue *e, range x)
 {
-    switch (f) {
+    bool rising = e->a > 0;
+    switch (e->function) {
+    case FN_GELU:
+    case FN_GELU_TANH: return (range){-0.1701F, INFINITY};
+    case FN_MISH: return (range){-0.3089F, INFINITY};
+    case FN_SILU: return rising ? (range){-0.2785F / e->a, INFINITY} : ANYTHING;
+    case FN_HARD_SWISH:
+        return rising && e->b >= 0 && e->b <= 1 ? (range){-e->b * e->b / 4 / e->a, INFINITY} : ANYTHING;
     case FN_IDENTITY: return x;
     case FN_SIGMOID:
     case FN_HARD_SIGMOID: return (range){0, 1};
@@ -108,7 +115,7 @@ void bounds_find(quantizer *q)
 {
     FOR_EACH_RESULT(q->g, t) {
         const ir_node *n = t->producer;
-        range r = function_bounds(n->epilogue.function, operator_bounds(q, n));
+        range r = function_bounds(&n->epilogue, operator_bounds(q, n));
         if (n->op == OP_CONV && n->in_count > 3)
             r = binary_bounds(BINARY_ADD, r, input_bounds(q, n, 3));
         r = intersect(r, (range){n->epilogue.low, n->epilogue.high});

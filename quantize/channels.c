@@ -46,7 +46,7 @@ void channels_merge(channel_sets *s, const ir_tensor *t)
         join(s, t, 0, t, c);
 }
 
-static int common_divisor(int a, int b)
+int common_divisor(int a, int b)
 {
     while (b) {
         int rest = a % b;

@@ -24,6 +24,8 @@ void channels_follow(channel_sets *s, const ir_node *n, int index);
 
 void channels_finish(channel_sets *s);
 
+int common_divisor(int a, int b);
+
 static inline int channel_set(const channel_sets *s, const ir_tensor *t, int channel)
 {
     return s->set[s->first[t->id] + (s->split ? channel : 0)];

@@ -32,6 +32,7 @@ typedef struct {
     float *weights;            /* [length, width] */
     float *errors;             /* [rows, width] */
     float *input_means, *error_means;
+    float *gains; /* by output: of its unit */
 } layer;
 
 /* Takes the mean out of each column, as far as the bias will. Returns the means. */
@@ -82,12 +83,20 @@ VECTOR_CLONES static void find_errors(layer *l, bool depthwise)
     l->error_means = centre(l, l->errors, l->width);
 }
 
-/* Weight k of output o changes by `change`. What remains of the mean error is for the bias. */
-static void set_weight(const layer *l, int o, int k, float change, float input_mean)
+/* Gives output `o` the solver's column, as its weights from `from` on. What remains of the mean
+ * error is for the bias; the means of the inputs lie `step` apart. */
+static void take_solution(const layer *l, const solver *s, int column, int o, int from,
+                          const float *input_means, ptrdiff_t step)
 {
-    l->conv->fixed->weights[(size_t)(l->first + o) * l->z.length + k] =
-        (int16_t)round_even(l->weights[(size_t)k * l->width + o] + change);
-    l->error_means[o] -= change * input_mean;
+    int16_t *to = l->conv->fixed->weights + (size_t)(l->first + o) * l->z.length + from;
+    ptrdiff_t width = whole_lanes(s->outputs);
+    float inverse = 1 / s->gains[column];
+    for (ptrdiff_t k = 0; k < s->length; k++) {
+        float change = s->change[k * width + column];
+        to[k] = (int16_t)round_even((s->weights[k * width + column] + change) * inverse);
+        l->error_means[o] -= change * input_means[k * step];
+    }
+    l->gains[o] = s->gains[column];
 }
 
 static void dense_moments(const layer *l, int from, int length, int first_row, moments *m)
@@ -106,7 +115,8 @@ static void dense_moments(const layer *l, int from, int length, int first_row, m
 static solver *solver_for(const layer *l, int length, int outputs)
 {
     float most = ldexpf(1, weight_bits(l->f->q, l->conv) - 1) - 1;
-    solver *s = solver_new(l->pool, length, outputs, most);
+    solver *s = solver_new(l->pool, length, outputs, most,
+                           length == l->z.length && !l->f->q->settings.symmetric);
     s->fitted.rows = l->p.fitted;
     s->judges.rows = l->p.rows - l->p.fitted;
     return s;
@@ -124,15 +134,13 @@ static void fit_dense(const layer *l)
         dense_moments(l, from, s->length, l->p.fitted, &s->judges);
         memcpy(s->weights, l->weights + (size_t)from * l->width,
                sizeof(float) * (size_t)s->length * l->width);
-        const float *change = solver_run(l->f->q->ctx, s);
+        solver_run(l->f->q->ctx, s);
         for (int o = 0; o < l->outputs; o++)
-            for (int k = 0; k < s->length; k++)
-                set_weight(l, o, from + k, change[(size_t)k * l->width + o],
-                           l->input_means[from + k]);
+            take_solution(l, s, o, o, from, l->input_means + from, 1);
         if (from + size < l->z.length)
             multiply_in_parallel(l->f->q->ctx,
                                  &(product){l->p.rows, l->width, s->length, l->p.inputs + from,
-                                            l->p.stride, 1, change, l->width, l->errors, l->width,
+                                            l->p.stride, 1, s->change, l->width, l->errors, l->width,
                                             -1});
     }
 }
@@ -189,9 +197,8 @@ static void fit_depthwise(const layer *l)
         take_lane(sums + size, taps, &s->judges);
         for (size_t k = 0; k < taps; k++)
             s->weights[k * LANES] = l->weights[k * l->width + o];
-        const float *change = solver_run(l->f->q->ctx, s);
-        for (size_t k = 0; k < taps; k++)
-            set_weight(l, o, (int)k, change[k * LANES], l->input_means[k * l->outputs + o]);
+        solver_run(l->f->q->ctx, s);
+        take_solution(l, s, 0, o, 0, l->input_means + o, l->outputs);
     }
 }
 
@@ -212,6 +219,7 @@ static void fit_groups(const fitter *f, const ir_node *conv, int first, int coun
     l.outputs = count * l.z.group_outputs;
     l.width = whole_lanes(l.outputs);
     l.p = patches_gather(l.pool, conv, f->exact, f->fixed, f->frames, rows_for(conv), first, count);
+    l.gains = POOL_NEW(l.pool, float, l.outputs);
     find_errors(&l, depthwise);
     if (!f->q->settings.stated && KNOB("SOLVE", 1))
         (depthwise ? fit_depthwise : fit_dense)(&l);
@@ -224,6 +232,7 @@ static void fit_groups(const fitter *f, const ir_node *conv, int first, int coun
     for (int o = 0; o < l.outputs; o++) {
         float move = f->trust * l.error_means[o] * form->unit[l.first + o];
         form->bias[l.first + o] += isfinite(move) ? move : 0;
+        form->unit[l.first + o] *= l.gains[o] > 0 ? l.gains[o] : 1;
     }
     pool_free(l.pool);
 }

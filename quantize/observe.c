@@ -3,6 +3,7 @@
 #include "exec/exec.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define BATCH_BYTES ((size_t)512 << 20)
@@ -22,6 +23,14 @@ size_t tensor_bytes(const ir_tensor *t, bool floating)
 {
     ir_quant storage = compile_storage(t, &(compile_options){.floating = floating});
     return ir_elements(&t->shape) * tidlc_type_size(storage.type);
+}
+
+int spread_frame(const quantizer *q, int turn)
+{
+    int stride = (int)(q->fitted * 0.618);
+    while (common_divisor(stride, q->fitted) != 1)
+        stride++;
+    return (int)((int64_t)turn * stride % q->fitted);
 }
 
 void **frame_buffers(const quantizer *q, pool *p, int slots)
@@ -86,7 +95,7 @@ void observe(const quantizer *q, const observer *o)
         if (o->stage)
             ctx_progress(q->ctx, o->stage, (double)first / o->frames);
         for (int slot = 0; slot < frames; slot++)
-            read_frame(q, first + slot, inputs, slot);
+            read_frame(q, o->spread ? spread_frame(q, first + slot) : first + slot, inputs, slot);
         exec_run(e, (const void *const *)inputs, b.values, frames);
         parallel_for(q->ctx, frames * count, scan_one, &b);
         for (int slot = 0; slot < frames; slot++)
@@ -139,6 +148,18 @@ range telling_range(const quantizer *q, const ir_tensor *t, const float *values,
     }
     range bounds = q->plans[t->id].bounds;
     return (range){MAX(r.low, bounds.low), MIN(r.high, bounds.high)};
+}
+
+static int by_value(const void *a, const void *b)
+{
+    float x = *(const float *)a, y = *(const float *)b;
+    return (x > y) - (x < y);
+}
+
+float ranked(float *values, int count, int rank)
+{
+    qsort(values, (size_t)count, sizeof *values, by_value);
+    return values[rank];
 }
 
 void histogram_add(histogram *h, const float *values, size_t count)

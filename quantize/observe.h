@@ -23,13 +23,18 @@ typedef struct {
     /* On any worker: sums up one frame of tensor `index`, in a digest that starts as zeros. */
     void (*scan)(void *user, int index, const void *values, void *digest);
     /* For each frame in turn, with a digest for each tensor. */
-    void (*merge)(void *user, int frame, void *const *digests);
+    void (*merge)(void *user, int turn, void *const *digests);
     void *user;
+    bool spread; /* turn i has the frame that spread_frame gives, and not frame i */
 } observer;
 
 void observe(const quantizer *q, const observer *o);
 
 size_t tensor_bytes(const ir_tensor *t, bool floating);
+
+/* An order of the fitted frames in which the first few are spread over all, since neighbours in a
+ * list may be frames of one video. */
+int spread_frame(const quantizer *q, int turn);
 
 /* A buffer for each input. */
 void **frame_buffers(const quantizer *q, pool *p, int slots);
@@ -45,6 +50,9 @@ range values_range(const float *values, size_t count);
 
 /* The part of a frame's range that the tensor's readers can tell apart. */
 range telling_range(const quantizer *q, const ir_tensor *t, const float *values, range r);
+
+/* Sorts the values, and returns the one at `rank`. */
+float ranked(float *values, int count, int rank);
 
 #define HISTOGRAM_BINS 4096
 

@@ -124,6 +124,10 @@ static void probe(const inquiry *y, int first, int count)
         ctx_progress(q->ctx, "sensitivity", (double)(first + forks) / y->count);
         for (; forks < count && y->culprits[first + forks].first == n; forks++)
             stream_fork(s);
+        /* Probabilities may be all but 0 on a few frames, so their logits are compared. */
+        rt_function function = n->epilogue.function;
+        if (function == FN_SIGMOID && is_head(q, n->out[0]) && !is_chosen(q, n->out[0]))
+            n->epilogue.function = FN_IDENTITY;
         if (is_product(n) || !plan_is_tail(q, n))
             stream_run(s, n, 0, s->frames);
         for (int i = 0; i < n->out_count && s->values[n->out[i]->id]; i++) {
@@ -139,6 +143,7 @@ static void probe(const inquiry *y, int first, int count)
                                       ir_elements(&t->shape) * (size_t)y->frames) /
                     y->heads;
         }
+        n->epilogue.function = function;
         stream_pass(s, n);
     }
     pool_free(p);

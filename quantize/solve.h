@@ -12,21 +12,23 @@ typedef struct {
     float *cross; /* X' R */
 } moments;
 
-/* The arrays are allocated by solver_new, for the caller to fill. */
+/* The arrays are allocated by solver_new. The caller fills the moments and the weights. */
 typedef struct {
     int length, outputs;
-    float most; /* weights are whole numbers in [-most - 1, most] */
+    float most; /* whole weights lie in [-most - 1, most] */
     moments fitted;
     moments judges; /* from other frames; there may be no rows */
     float *weights; /* [length, outputs], real */
-    struct attempt *attempts;
+
+    /* The result: weights + change is a whole number times its output's gain. */
+    float *change, *gains;
+    struct solver_private *rest;
 } solver;
 
-/* `length` may be lowered afterwards. */
-solver *solver_new(pool *p, int length, int outputs, float most);
+/* Without `free_gains`, all gains are 1. `length` may be lowered afterwards. */
+solver *solver_new(pool *p, int length, int outputs, float most, bool free_gains);
 
-/* The change D [length, outputs] that makes the weights whole with the least |X D - R|, as far as
- * the judges agree. It is valid until the next call. */
-const float *solver_run(context *ctx, solver *s);
+/* Finds the change D with the least |X D - R|, as far as the judges agree. */
+void solver_run(context *ctx, solver *s);
 
 #endif

@@ -85,9 +85,8 @@ stream *stream_open(const quantizer *q, pool *p, sample frames, int forks, bool 
     void **inputs = POOL_NEW(p, void *, g->input_count);
     for (int i = 0; i < g->input_count; i++)
         inputs[i] = take_buffer(s, g->inputs[i].tensor);
-    /* Neighbours in a list may be frames of one video, so the sample is spread out. */
     for (int i = 0; i < frames.fitted; i++)
-        read_frame(q, (int)((int64_t)i * q->fitted / frames.fitted), inputs, i);
+        read_frame(q, spread_frame(q, i), inputs, i);
     for (int i = 0; i < frames.judges; i++)
         read_frame(q, q->fitted + i, inputs, frames.fitted + i);
     return s;

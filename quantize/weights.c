@@ -2,7 +2,6 @@
 #include "quantize/observe.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define SMALLEST_UNIT 1e-30F
@@ -50,12 +49,6 @@ VECTOR_CLONES float weights_row(const ir_node *conv, const ir_quant *input, int 
     return largest;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    float x = *(const float *)a, y = *(const float *)b;
-    return (x > y) - (x < y);
-}
-
 /* TIDL's median rule: only weights far above both the median and 15 are clipped. */
 static float median_limit(const quantizer *q, const ir_node *conv, float largest)
 {
@@ -65,8 +58,7 @@ static float median_limit(const quantizer *q, const ir_node *conv, float largest
     float *sorted = POOL_NEW(q->pool, float, count);
     for (size_t i = 0; i < count; i++)
         sorted[i] = fabsf(conv->in[1]->reals[i]);
-    qsort(sorted, count, sizeof *sorted, by_value);
-    float usual = 16 * sorted[count / 2];
+    float usual = 16 * ranked(sorted, (int)count, (int)count / 2);
     pool_release(sorted);
     /* The rule subtracts 1, which would leave nothing of a limit of 1 or less. */
     float limit = power_of_two_above(usual);
