@@ -79,7 +79,8 @@ static range function_bounds(const ir_epilogue *e, range x)
     case FN_MISH: return (range){-0.3089F, INFINITY};
     case FN_SILU: return rising ? (range){-0.2785F / e->a, INFINITY} : ANYTHING;
     case FN_HARD_SWISH:
-        return rising && e->b >= 0 && e->b <= 1 ? (range){-e->b * e->b / 4 / e->a, INFINITY} : ANYTHING;
+        return rising && e->b >= 0 && e->b <= 1 ? (range){-e->b * e->b / 4 / e->a, INFINITY}
+                                                : ANYTHING;
     case FN_IDENTITY: return x;
     case FN_SIGMOID:
     case FN_HARD_SIGMOID: return (range){0, 1};

@@ -2,12 +2,13 @@
  * only linear layers touch is divided by a factor, which the convolutions that write and read it
  * take into their weights. A cap such as ReLU6's is divided too, so nothing is approximate. */
 #include "ir/build.h"
-#include "quantize/quantizer.h"
+#include "quantize/observe.h"
 
 #include <math.h>
 
-#define INPUT_VARIANCE KNOB("IVAR", 0.02) /* typical, of a channel whose range is 1 */
-#define OCTAVES 12 /* below the largest weight, tried as a layer's weight range */
+#define INPUT_VARIANCE KNOB("IVAR", 0.0001) /* typical, of a channel whose range is 1 */
+#define MOST_BIAS 256 /* times the range; a larger one would limit the scale of the weights */
+#define OCTAVES 12    /* below the largest weight, tried as a layer's weight range */
 
 typedef struct {
     quantizer *q;
@@ -95,6 +96,8 @@ static void fill_grids(equalizer *e, const range *ranges)
             int set = channel_set(e->sets, t, c);
             float size = MAX(-r.low, r.high), *level = &levels[group_of(q, t)];
             e->sizes[set] = MAX(e->sizes[set], size);
+            if (t->producer->op == OP_CONV)
+                e->sizes[set] = MAX(e->sizes[set], fabsf(t->producer->in[2]->reals[c]) / MOST_BIAS);
             *level = e->blocked[set] ? MAX(*level, size) : *level;
         }
     for (int set = 0; set < e->sets->count; set++) {
@@ -121,16 +124,32 @@ static ir_quant factors_of(const equalizer *e, const ir_tensor *t)
     return (ir_quant){.count = ir_channels(t), .scale = factors};
 }
 
+/* Each output's largest weight, after the factors. Channels that never changed are left
+ * out: training let their weights grow freely, and a bias makes up for clipping them. */
+static float *live_peaks(const equalizer *e, const ir_node *n)
+{
+    conv_sizes z = sizes_of(n);
+    ir_quant out = factors_of(e, n->out[0]), in = factors_of(e, n->in[0]);
+    float *gains = POOL_NEW(e->pool, float, in.count), *row = POOL_NEW(e->pool, float, z.length);
+    for (int c = 0; c < in.count; c++)
+        gains[c] = extremes_are_still(e->q, n->in[0], c) ? 0 : in.scale[c];
+    in.scale = gains;
+    float *peaks = POOL_NEW(e->pool, float, z.outputs);
+    for (int o = 0; o < z.outputs; o++)
+        if (!extremes_are_still(e->q, n->out[0], o))
+            peaks[o] = weights_row(n, &in, o, row) / out.scale[o];
+    return peaks;
+}
+
 /* One weight scale serves the whole layer, so an output with large weights coarsens all others.
  * It is better that such an output fills only part of its own grid. */
 static void limit_weights(const equalizer *e, const ir_node *n)
 {
     conv_sizes z = sizes_of(n);
-    ir_quant in = factors_of(e, n->in[0]), out = factors_of(e, n->out[0]);
-    float *row = POOL_NEW(e->pool, float, z.length), *peaks = POOL_NEW(e->pool, float, z.outputs);
+    ir_quant out = factors_of(e, n->out[0]);
+    const float *peaks = live_peaks(e, n);
     float least = 0, most = 0;
     for (int o = 0; o < z.outputs; o++) {
-        peaks[o] = weights_row(n, &in, o, row) / out.scale[o];
         most = MAX(most, peaks[o]);
         least = e->blocked[channel_set(e->sets, n->out[0], o)] ? MAX(least, peaks[o]) : least;
     }
@@ -141,8 +160,8 @@ static void limit_weights(const equalizer *e, const ir_node *n)
     for (int i = 0; i < OCTAVES && limit >= least; i++, limit /= 2) {
         double coarsening = 0, weight_noise = 4 * INPUT_VARIANCE * z.length * limit * limit;
         for (int o = 0; o < z.outputs; o++)
-            coarsening += pow(MAX(peaks[o] / limit, 1), KNOB("EXPO", 1));
-        double error = coarsening * pow(1 + weight_noise, KNOB("EXPO", 1) / 2);
+            coarsening += pow(MAX(peaks[o] / limit, 1), 2);
+        double error = coarsening * (1 + weight_noise);
         best = error < best_error ? limit : best;
         best_error = MIN(best_error, error);
     }
@@ -214,7 +233,11 @@ void equalize(quantizer *q)
     FOR_EACH_RESULT(g, t)
         for (int c = 0; c < ir_channels(t); c++)
             q->factors[channel_set(q->channels, t, c)] = e.factors[channel_set(e.sets, t, c)];
+    q->weight_limits = POOL_NEW(q->pool, float, g->node_count);
     IR_FOR_EACH(g, n) {
+        if (n->op == OP_CONV && s->symmetric)
+            q->weight_limits[n->id] =
+                values_range(live_peaks(&e, n), (size_t)ir_channels(n->out[0])).high;
         if (n->op == OP_CONV || n->op == OP_NORMALIZE)
             rescale(&e, n);
         ir_quant out = factors_of(&e, n->out[0]);

@@ -12,14 +12,16 @@
  * counts this many times that of rounding. */
 #define CLIPPING_WEIGHT KNOB("KAPPA", 3)
 #define ODD_RATIO ((float)KNOB("ODD", 3))
+#define FRAMES_TO_TELL 4
 #define PIXEL_STEPS 255
 
 typedef struct {
     peaks sides[2]; /* below 0, and above */
     double nonzero;
-    int awake; /* frames with a value that is not 0 */
-    float gap; /* the least difference between neighbours; 0 in a deep tensor */
-    range now; /* of the frame in hand */
+    bool varies; /* within a frame */
+    int awake;   /* frames with a value that is not 0 */
+    float gap;   /* the least difference between neighbours; 0 in a deep tensor */
+    range now;   /* of the frame in hand */
 } tally;
 
 typedef struct extremes {
@@ -55,7 +57,14 @@ static summary summary_in(void *digest, const ir_tensor *t)
 {
     float *f = digest;
     size_t width = (size_t)scan_width(t);
-    return (summary){f, f + width, f + 2 * width, f + 3 * width, f + 4 * width, f + 5 * width, f + 6 * width, (int)width};
+    return (summary){f,
+                     f + width,
+                     f + 2 * width,
+                     f + 3 * width,
+                     f + 4 * width,
+                     f + 5 * width,
+                     f + 6 * width,
+                     (int)width};
 }
 
 VECTOR_CLONES static void scan_values(summary s, const float *values, size_t count, size_t channels)
@@ -180,6 +189,7 @@ static void merge(void *user, int turn, void *const *digests)
                 tally *y = &e->tallies[k][set];
                 y->now = range_union(y->now, (range){s.low[c], s.high[c]});
                 y->nonzero += s.nonzero[c];
+                y->varies |= s.jumps[c] > 0;
                 y->gap = MIN(y->gap, s.gap[c]);
                 e->groups[k][set] = group_of(e->q, t);
                 require_finite(e->q, t, y->now, frame);
@@ -201,8 +211,11 @@ void extremes_measure(quantizer *q)
 {
     pool *p = q->pool;
     extremes *e = q->extremes = POOL_NEW(p, extremes, 1);
-    *e = (extremes){q, tensors_where(q, p, plan_is_measured), {q->channels, q->groups},
-                    .most = POOL_NEW(p, float, q->groups->count), .excess = 1};
+    *e = (extremes){q,
+                    tensors_where(q, p, plan_is_measured),
+                    {q->channels, q->groups},
+                    .most = POOL_NEW(p, float, q->groups->count),
+                    .excess = 1};
     for (int i = 0; i < q->groups->count; i++)
         e->most[i] = INFINITY;
     for (int k = 0; k < 2; k++) {
@@ -211,14 +224,15 @@ void extremes_measure(quantizer *q)
         for (int i = 0; i < e->sets[k]->count; i++)
             e->tallies[k][i].gap = INFINITY;
     }
-    observe(q, &(observer){e->tensors, true, q->fitted, "ranges", summary_size, scan, merge, e, true});
+    observe(q,
+            &(observer){e->tensors, true, q->fitted, "ranges", summary_size, scan, merge, e, true});
     for (int i = 0; e->excess > 1 && i < e->tensors.count; i++)
         if (group_of(q, e->tensors.items[i]) == e->odd_group) {
-            text_printf(&q->notes,
-                        "calibration frame %d drives \"%s\" %.0f times as far as the others do; such "
-                        "frames will saturate, unless quantRangeExpansionFactor makes room\n",
-                        e->odd_frame, ir_node_name(e->tensors.items[i]->producer),
-                        e->excess * ODD_RATIO);
+            text_printf(
+                &q->notes,
+                "calibration frame %d drives \"%s\" %.0f times as far as the others do; such "
+                "frames will saturate, unless quantRangeExpansionFactor makes room\n",
+                e->odd_frame, ir_node_name(e->tensors.items[i]->producer), e->excess * ODD_RATIO);
             break;
         }
 }
@@ -226,6 +240,16 @@ void extremes_measure(quantizer *q)
 static range seen(const tally *y)
 {
     return (range){-y->sides[0].most, y->sides[1].most};
+}
+
+bool extremes_are_still(const quantizer *q, const ir_tensor *t, int channel)
+{
+    if (!is_chosen(q, t) || q->fitted < FRAMES_TO_TELL)
+        return false;
+    const tally *y = &q->extremes->tallies[0][channel_set(q->channels, t, channel)];
+    range r = seen(y);
+    return y->sides->frames && !y->varies &&
+           y->sides[0].sum + y->sides[1].sum >= (r.high - r.low) * 0.9999 * y->sides->frames;
 }
 
 /* Inputs often were 8-bit pixels, and then their own steps hold them without loss. Spare steps go
@@ -293,35 +317,83 @@ static range outer_limits(const extremes *e, const ir_tensor *t)
     find_tails(e, t, 1, tails);
     range r = best_range(all, tails, grid_steps(q, t));
     float k = KNOB("CAP", 1);
-    return within(q->settings.per_channel ? range_union(r, (range){seen(all).low * k, seen(all).high * k}) : r, q->plans[t->id].bounds);
+    return within(q->settings.per_channel
+                      ? range_union(r, (range){seen(all).low * k, seen(all).high * k})
+                      : r,
+                  q->plans[t->id].bounds);
+}
+
+/* What share of its tensor's range each channel could claim, by the weights that make it. */
+static float *strengths(const extremes *e, pool *p, const ir_tensor *t, const range *ranges)
+{
+    const quantizer *q = e->q;
+    const ir_node *n = t->producer;
+    int channels = ir_channels(t);
+    float *shares = POOL_NEW(p, float, channels);
+    double mean = 0;
+    if (n->op == OP_CONV && n->in_count == 3) {
+        const ir_tensor *x = n->in[0];
+        int length = sizes_of(n).length;
+        float *widths = POOL_NEW(p, float, ir_channels(x)), *row = POOL_NEW(p, float, length);
+        for (int c = 0; c < ir_channels(x); c++) {
+            range r = is_chosen(q, x) ? ranges[channel_set(q->channels, x, c)] : (range){0, 1};
+            widths[c] = r.high - r.low;
+        }
+        for (int o = 0; o < channels; o++) {
+            shares[o] =
+                weights_row(n, &(ir_quant){.count = ir_channels(x), .scale = widths}, o, row);
+            mean += shares[o] / (float)channels;
+        }
+    }
+    for (int c = 0; c < channels; c++)
+        shares[c] = mean > 0 ? (float)MIN(KNOB("STRONG", 4) * shares[c] / mean, 1) : 1;
+    return shares;
+}
+
+/* Moves a magnitude up towards another, by that share of the octaves between them. */
+static float towards(float own, float other, float share)
+{
+    return other > own ? powf(own, 1 - share) * powf(other, share) : own;
+}
+
+static void tensor_ranges(const extremes *e, const ir_tensor *t, range *ranges)
+{
+    const quantizer *q = e->q;
+    pool *p = pool_new(q->pool);
+    int channels = ir_channels(t);
+    range limits = outer_limits(e, t), usual = {0, 0};
+    const float *shares = strengths(e, p, t, ranges);
+    tail tails[2];
+    find_tails(e, t, 0, tails);
+    for (int c = 0; c < channels; c++) {
+        range r = seen(&e->tallies[0][channel_set(e->sets[0], t, c)]);
+        usual.low += r.low / (float)channels;
+        usual.high += r.high / (float)channels;
+    }
+    for (int c = 0; c < channels; c++) {
+        int set = channel_set(e->sets[0], t, c);
+        const tally *y = &e->tallies[0][set];
+        range r = best_range(y, tails, grid_steps(q, t));
+        if (q->plans[t->id].deep) {
+            /* A channel that was seldom awake may yet be as strong as the others. */
+            float frames = (float)q->fitted, awake = (float)y->awake;
+            float doubt = shares[c] * (1 - awake / frames) / (1 + awake);
+            r = range_union(r, (range){usual.low * doubt, usual.high * doubt});
+            /* So may any, after few frames. */
+            float share = expf((1 - frames) / (float)KNOB("TAU", 5));
+            r = (range){-towards(-r.low, -limits.low * shares[c], share),
+                        towards(r.high, limits.high * shares[c], share)};
+        }
+        ranges[set] = range_union(ranges[set], within(r, limits));
+    }
+    pool_free(p);
 }
 
 range *extremes_ranges(const quantizer *q, pool *p)
 {
-    const extremes *e = q->extremes;
     range *ranges = POOL_NEW(p, range, q->channels->count);
-    for (int i = 0; i < e->tensors.count; i++) {
-        const ir_tensor *t = e->tensors.items[i];
-        int channels = ir_channels(t);
-        range limits = outer_limits(e, t), usual = {0, 0};
-        tail tails[2];
-        find_tails(e, t, 0, tails);
-        TRACE("T %s %s start %.1f excess %.2f doubt %.2g\n", ir_node_name(t->producer), ir_shape_text(p, &t->shape), tails[1].start, tails[1].excess, tails[1].doubt);
-        for (int c = 0; q->plans[t->id].deep && c < channels; c++) {
-            range r = seen(&e->tallies[0][channel_set(e->sets[0], t, c)]);
-            usual.low += r.low / (float)channels;
-            usual.high += r.high / (float)channels;
-        }
-        for (int c = 0; c < channels; c++) {
-            int set = channel_set(e->sets[0], t, c);
-            const tally *y = &e->tallies[0][set];
-            /* A channel that was seldom seen awake may yet be as strong as the others. */
-            float doubt = (float)KNOB("DOUBT", 1) * (1 - (float)y->awake / (float)q->fitted) / (float)(1 + y->awake);
-            range r = range_union(best_range(y, tails, grid_steps(q, t)),
-                                  (range){usual.low * doubt, usual.high * doubt});
-            ranges[set] = range_union(ranges[set], within(r, limits));
-        }
-    }
+    for (int i = 0; i < q->extremes->tensors.count; i++)
+        tensor_ranges(q->extremes, q->extremes->tensors.items[i], ranges);
     return ranges;
 }
 
@@ -331,7 +403,8 @@ void extremes_apply(quantizer *q)
     memset(q->ranges, 0, sizeof *q->ranges * (size_t)q->grids->count);
     for (int i = 0; i < q->extremes->tensors.count; i++) {
         const ir_tensor *t = q->extremes->tensors.items[i];
-        float clipping = q->settings.p2_activations && grid_steps(q, t) < 256 ? P2_CLIPPING : 1;
+        bool clips = q->settings.p2_activations && grid_steps(q, t) < 256;
+        float clipping = clips && !q->plans[t->id].tail ? P2_CLIPPING : 1;
         for (int c = 0; c < ir_channels(t); c++) {
             int set = channel_set(q->channels, t, c);
             float gain = clipping / (q->factors ? q->factors[set] : 1);

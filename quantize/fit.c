@@ -140,8 +140,8 @@ static void fit_dense(const layer *l)
         if (from + size < l->z.length)
             multiply_in_parallel(l->f->q->ctx,
                                  &(product){l->p.rows, l->width, s->length, l->p.inputs + from,
-                                            l->p.stride, 1, s->change, l->width, l->errors, l->width,
-                                            -1});
+                                            l->p.stride, 1, s->change, l->width, l->errors,
+                                            l->width, -1});
     }
 }
 

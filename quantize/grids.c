@@ -1,9 +1,13 @@
 /* From ranges to scales and zero points. */
 #include "ir/detection.h"
 #include "quantize/quantizer.h"
+#include "quantize/solve.h"
 
 #include <math.h>
 
+#define TOLERABLE_GROWTH KNOB("GROWTH", 0.5)
+#define MOST_SWEEPS 3
+#define CURVE_RATIO 24      /* the integer epilogue's limit on widest scale / finest scale */
 #define LOGIT_STEP 0x1p-10F /* 16 bits then hold all that a sigmoid can tell apart */
 #define SMALLEST_RANGE 1e-20F
 #define RESIDUAL_RATIO 16 /* the integer epilogue's limit on residual scale / output scale */
@@ -58,44 +62,87 @@ ir_quant grid_for(const quantizer *q, const ir_tensor *t)
     return (ir_quant){type, alike ? 1 : count, MAX(t->shape.rank - 1, 0), scale, zero, false};
 }
 
-/* The finest output step that the integer epilogue offers after a function. */
+static float step_of(const quantizer *q, const ir_tensor *t, int channel)
+{
+    range r = q->ranges[channel_set(q->grids, t, channel)];
+    return is_chosen(q, t) ? (r.high - r.low) / 255 : 0;
+}
+
+/* Whether steps no finer than `finest` would add much to the noise of a convolution that reads the
+ * tensor: the weakest channels may have the largest weights. */
+static bool needs_finer_steps(const quantizer *q, const ir_tensor *t, float finest)
+{
+    IR_FOR_EACH_USE(t, u) {
+        if (u->node->op != OP_CONV || u->index)
+            continue;
+        conv_sizes z = sizes_of(u->node);
+        double *own = POOL_NEW(q->pool, double, 2 * ir_channels(t)), *lost = own + ir_channels(t);
+        for (int c = 0; c < ir_channels(t); c++) {
+            own[c] = pow(step_of(q, t, c), 2);
+            lost[c] = own[c] > 0 ? MAX(finest * finest - own[c], 0) : 0;
+        }
+        const float *w = u->node->in[1]->reals;
+        double growth = 0;
+        for (int o = 0; o < z.outputs; o++) {
+            double noise = pow(step_of(q, u->node->out[0], o), 2), added = 0;
+            for (int tap = 0, first = o / z.group_outputs * z.depth; tap < z.taps; tap++)
+                for (int c = first; c < first + z.depth; c++, w++) {
+                    noise += *w * *w * own[c];
+                    added += *w * *w * lost[c];
+                }
+            growth += added / MAX(noise, 1e-30);
+        }
+        pool_release(own);
+        if (growth > TOLERABLE_GROWTH * z.outputs)
+            return true;
+    }
+    return false;
+}
+
+/* The finest output step that the integer epilogue offers after a function; 0 where that is too
+ * coarse, and the slower real epilogue has to serve. */
 static float finest_step(const quantizer *q, const ir_node *n)
 {
-    float widest = 0;
-    for (int o = 0; o < ir_channels(n->out[0]); o++) {
-        range r = q->ranges[channel_set(q->grids, n->out[0], o)];
-        widest = MAX(widest, (r.high - r.low) / 255);
-    }
+    float finest = 0;
     switch (n->epilogue.function) {
-    case FN_SILU:
-    case FN_GELU:
-    case FN_GELU_TANH:
-    case FN_HARD_SWISH: return MAX(widest / 24, 0.0013F);
     case FN_SIGMOID:
     case FN_TANH:
     case FN_HARD_SIGMOID: return 0x1p-14F;
+    case FN_SILU:
+    case FN_GELU:
+    case FN_GELU_TANH: finest = 0.0013F; break;
+    case FN_HARD_SWISH: finest = 0.0004F; break;
     default: return 0;
     }
+    for (int o = 0; o < ir_channels(n->out[0]); o++)
+        finest = MAX(finest, step_of(q, n->out[0], o) / CURVE_RATIO);
+    bool coarse = needs_finer_steps(q, n->out[0], finest);
+    TRACE(coarse ? "F %s\n" : "", ir_node_name(n));
+    return coarse ? 0 : finest;
 }
 
 /* Widens the ranges of channels whose steps would be finer than their convolution computes. That
- * loses next to nothing, and keeps the layer on the integer epilogue. */
-static void match_accumulator(quantizer *q, const ir_node *n)
+ * loses next to nothing, and keeps the layer on the integer epilogue. Returns whether any grew. */
+static bool match_accumulator(quantizer *q, const ir_node *n)
 {
     conv_sizes z = sizes_of(n);
-    float *row = POOL_NEW(q->pool, float, z.length), finest = KNOB("FINEST", 1) * finest_step(q, n);
+    float *row = POOL_NEW(q->pool, float, z.length), finest = finest_step(q, n);
+    bool grew = false;
     for (int o = 0; o < z.outputs; o++) {
-        float step = MAX(weights_row(n, &n->in[0]->quant, o, row) / 127, finest);
+        float step = MAX(weights_row(n, &n->in[0]->quant, o, row) / 127 * MOST_GAIN, finest);
         if (n->in_count > 3 && n->in[3]->quant.type == TIDLC_U8)
             step = MAX(2 * step, scale_at(&n->in[3]->quant, o) / RESIDUAL_RATIO);
         range *r = &q->ranges[channel_set(q->grids, n->out[0], o)];
-        float width = r->high - r->low, needed = step * 256;
-        if (width < needed * 0.999F)
+        float width = r->high - r->low, needed = MAX(step * 256, 2 * SMALLEST_RANGE);
+        if (width < needed * 0.999F && step > 0) {
             *r = width < SMALLEST_RANGE
                      ? (range){0, needed}
                      : (range){r->low / width * needed, r->high / width * needed};
+            grew = true;
+        }
     }
     pool_release(row);
+    return grew;
 }
 
 static void store_constant_operands(quantizer *q, const ir_node *n)
@@ -127,8 +174,10 @@ static bool holds_only_logits(const ir_tensor *t)
     return only;
 }
 
-void grids_apply(quantizer *q)
+/* Returns whether a range grew that earlier tensors may share. */
+static bool sweep(quantizer *q)
 {
+    bool again = false;
     FOR_EACH_RESULT(q->g, t) {
         const ir_node *n = t->producer;
         if (n->op == OP_MATMUL && !q->settings.floating)
@@ -140,11 +189,17 @@ void grids_apply(quantizer *q)
             continue;
         if (q->grids->split && n->op == OP_CONV && n->in[0]->quant.type == TIDLC_U8 &&
             type_for(q, t) == TIDLC_U8)
-            match_accumulator(q, n);
+            again |= match_accumulator(q, n) && !plan_is_measured(q, t);
         t->quant = grid_for(q, t);
     }
-    /* A range that grew may be shared with earlier tensors. Ranges that move at run time are told
-     * apart by the address of their scale. */
+    return again;
+}
+
+void grids_apply(quantizer *q)
+{
+    for (int i = 1; sweep(q) && i < MOST_SWEEPS; i++)
+        continue;
+    /* Ranges that move at run time are told apart by the address of their scale. */
     const float **scales = POOL_NEW(q->pool, const float *, q->groups->count);
     FOR_EACH_RESULT(q->g, t) {
         const float **shared = &scales[group_of(q, t)];

@@ -189,8 +189,8 @@ static void reach_target(const ranking *r, void (*finish)(quantizer *))
 {
     settings *s = &r->q->settings;
     double reached = try_mix(r, r->count, finish);
-    if (reached < s->target_db && s->wide_weight_bits < 16 && s->weight_bits <= 8) {
-        s->wide_weight_bits = 16;
+    if (reached < s->target_db) {
+        s->full_weights = true;
         reached = try_mix(r, r->count, finish);
     }
     if (reached < s->target_db) {

@@ -53,7 +53,8 @@ typedef struct {
     bool *wide_weights;     /* by node id */
 
     struct extremes *extremes; /* where a search takes its ranges from */
-    float *factors; /* by set of `channels`: what it has since been divided by; or NULL */
+    float *factors;       /* by set of `channels`: what it has since been divided by; or NULL */
+    float *weight_limits; /* by node id: where not 0, larger weights do not matter; or NULL */
 } quantizer;
 
 static inline bool is_chosen(const quantizer *q, const ir_tensor *t)
@@ -192,6 +193,9 @@ void extremes_measure(quantizer *q);
 
 /* For each set of `channels`, the range with the least expected error on frames not yet seen. */
 range *extremes_ranges(const quantizer *q, pool *p);
+
+/* Whether a channel had one value throughout, on enough frames to tell. */
+bool extremes_are_still(const quantizer *q, const ir_tensor *t, int channel);
 
 /* Sets `ranges` from those. */
 void extremes_apply(quantizer *q);

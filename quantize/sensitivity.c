@@ -97,6 +97,16 @@ static void round_values(const inquiry *y, const stream *s, const ir_tensor *t, 
     pool_release(stored);
 }
 
+/* Adds as much error as rounding does. The grid of a last product may leave out values that the
+ * tail cannot tell apart, and those must not count. */
+static void add_rounding_noise(const inquiry *y, const stream *s, const ir_tensor *t, int fork)
+{
+    float *values = stream_frame(s, t, fork * y->frames);
+    size_t channels = (size_t)ir_channels(t);
+    for (size_t i = 0, count = ir_elements(&t->shape) * (size_t)y->frames; i < count; i++)
+        values[i] += scale_at(&t->quant, (int)(i % channels)) / sqrtf(12);
+}
+
 static void run_rounded_weights(const inquiry *y, stream *s, const ir_node *n, int fork)
 {
     conv_sizes z = sizes_of(n);
@@ -118,7 +128,8 @@ static void probe(const inquiry *y, int first, int count)
 {
     const quantizer *q = y->q;
     pool *p = pool_new(q->pool);
-    stream *s = stream_open(q, p, KNOB("PJ", 0) ? (sample){0, y->frames} : (sample){y->frames, 0}, count, true);
+    stream *s = stream_open(q, p, KNOB("PJ", 0) ? (sample){0, y->frames} : (sample){y->frames, 0},
+                            count, true);
     int forks = 0;
     IR_FOR_EACH(q->g, n) {
         ctx_progress(q->ctx, "sensitivity", (double)(first + forks) / y->count);
@@ -135,7 +146,9 @@ static void probe(const inquiry *y, int first, int count)
             int weights = y->by_node[n->id] - first, values = y->by_group[group_of(q, t)] - first;
             if (weights > 0 && weights <= forks)
                 run_rounded_weights(y, s, n, weights);
-            if (values > 0 && values <= forks)
+            if (values > 0 && values <= forks && is_head(q, t))
+                add_rounding_noise(y, s, t, values);
+            else if (values > 0 && values <= forks)
                 round_values(y, s, t, values);
             for (int k = 1; is_head(q, t) && k <= forks; k++)
                 y->culprits[first + k - 1].error +=

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #define DEFAULT_LATENCY_FACTOR 1.2
-#define FAST_WIDE_BITS 12 /* the most that the 16-bit kernels take at full speed */
 
 static void read_bits(settings *s, const options *o)
 {
@@ -17,7 +16,7 @@ static void read_bits(settings *s, const options *o)
         opt_fail(o, OPT_numFeatureBits, "use 8 or 16, or numParamBits = 32 for a float net");
     s->wide_features = features == 16;
     s->weight_bits = weights;
-    s->wide_weight_bits = weights > 8 ? weights : FAST_WIDE_BITS;
+    s->wide_weight_bits = weights > 8 ? weights : 16;
 }
 
 static void read_mix(settings *s, const options *o)

@@ -35,6 +35,7 @@ typedef struct {
     int weight_bits;      /* of most convolutions */
     int wide_weight_bits; /* of those that have more than 8 */
     bool wide_features;
+    bool full_weights; /* 16-bit products may be slow, for the last bits of accuracy */
 
     bool symmetric; /* activations, and then one weight scale serves a whole layer */
     bool p2_activations, p2_weights;

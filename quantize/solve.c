@@ -16,7 +16,7 @@
 
 #define WORTH_SHARING 20000
 #define TRIES_WORK KNOB("TRYWORK", 3e7) /* multiply-adds for trying gains */
-#define GAIN_STEP KNOB("GSTEP", 0.33)   /* from one try to the next, in steps of the largest weight */
+#define GAIN_STEP 0.0026F /* from one try to the next: a third of a step of the largest weight */
 
 /* Relative to the mean variance and to length / rows. Rounding uses the first. */
 static const float dampings[] = {0.3F, 3, 0.03F};
@@ -233,9 +233,8 @@ VECTOR_CLONES static void round_together(solver *s)
     for (ptrdiff_t t = 0; t < tries; t++)
         for (ptrdiff_t o = 0; o < outputs; o++)
             r->gains[t * outputs + o] =
-                r->tries && s->gains[o] > 0.9F * s->most
-                    ? s->gains[o] / s->most * (1 + (float)((double)t * GAIN_STEP / 127))
-                    : 1 + (float)((double)t * GAIN_STEP / 127);
+                (r->tries ? MIN(MAX(s->gains[o] / s->most, 1), MOST_GAIN - LANES * GAIN_STEP) : 1) +
+                (float)t * GAIN_STEP;
     for (ptrdiff_t k = 0; k < s->length; k++)
         for (ptrdiff_t t = 0, at = r->order[k].index * width; t < tries; t++)
             for (ptrdiff_t o = 0; o < outputs; o++)
@@ -261,7 +260,8 @@ VECTOR_CLONES static void round_together(solver *s)
 void solver_run(context *ctx, solver *s)
 {
     const struct solver_private *r = s->rest;
-    ptrdiff_t stride = whole_lanes(s->length), count = (ptrdiff_t)s->length * whole_lanes(s->outputs);
+    ptrdiff_t stride = whole_lanes(s->length),
+              count = (ptrdiff_t)s->length * whole_lanes(s->outputs);
     for (int k = 0; k < s->length; k++) {
         memset(s->judges.gram + k * stride, 0, sizeof(float) * (size_t)k);
         s->judges.gram[k * stride + k] /= 2;

@@ -4,6 +4,8 @@
 
 #include "base/pool.h"
 
+#define MOST_GAIN 1.1F
+
 /* Of some rows of inputs X [rows, length] and of errors R [rows, outputs] that are to be removed.
  * Matrix rows are padded with zeros to whole lanes. */
 typedef struct {

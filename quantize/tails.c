@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-#define PRIOR_DEVIATION KNOB("PRIOR", 0.25) /* relative to the mean; worth one frame */
+#define PRIOR_DEVIATION KNOB("PRIOR", 0.15) /* relative to the mean; worth one frame */
 #define FEWEST_FRAMES 5
 #define FEWEST_SCORES 100
 #define MOST_HIGHEST 64
@@ -36,7 +36,7 @@ static double deviation(double sum, double squares, int frames, double doubt)
 /* Gumbel's law, widened as far as so few frames leave its spread unknown. */
 static tail usual_tail(int frames)
 {
-    return (tail){-0.45, 1, 0.78 * (1 + KNOB("UNSURE", 3) / frames)};
+    return (tail){-0.45, 1, 0.78 * (1 + KNOB("UNSURE", 0.5) / frames)};
 }
 
 static tail measured_tail(const peaks *const *channels, int count, double doubt)
@@ -61,7 +61,8 @@ static tail measured_tail(const peaks *const *channels, int count, double doubt)
     double squares = 0;
     for (int i = 0; i < top; i++)
         squares += (highest[i] - highest[top]) * (highest[i] - highest[top]);
-    return (tail){highest[top], (double)top / scores, KNOB("WIDEN", 1) * MAX(sqrt(squares / top / 2), 0.1), doubt};
+    return (tail){highest[top], (double)top / scores,
+                  KNOB("WIDEN", 1) * MAX(sqrt(squares / top / 2), 0.1), doubt};
 }
 
 static double limit_at(const tail *t, const peaks *p, double odds)

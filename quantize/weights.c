@@ -5,6 +5,10 @@
 #include <string.h>
 
 #define SMALLEST_UNIT 1e-30F
+/* With 16-bit inputs, the kernels add so many products in 32 bits if the magnitudes of their
+ * weights sum to less than 2^16. Some of that is left for rounding and fitting. */
+#define SWIFT_RUN 128
+#define SWIFT_SUM 63000
 #define BIAS_STEPS 1e9F /* the integer epilogue takes a bias below 2^30 */
 
 conv_sizes sizes_of(const ir_node *conv)
@@ -139,6 +143,16 @@ static void recover_integers(quantizer *q, ir_node *conv)
     }
 }
 
+static float heaviest_run(const float *row, int length)
+{
+    double sum = 0, most = 0;
+    for (int k = 0; k < length; k++) {
+        sum += fabsf(row[k]) - (k >= SWIFT_RUN ? fabsf(row[k - SWIFT_RUN]) : 0);
+        most = MAX(most, sum);
+    }
+    return (float)most;
+}
+
 static void choose_units(const quantizer *q, const ir_node *conv, int bits, float limit, float *row)
 {
     const settings *s = &q->settings;
@@ -158,6 +172,8 @@ static void choose_units(const quantizer *q, const ir_node *conv, int bits, floa
         if (limit > 0 && input->count == 1)
             most = shared ? limit * input->scale[0] : MIN(most, limit * input->scale[0]);
         f->unit[o] = most / steps;
+        if (input->type == TIDLC_S16 && !s->full_weights)
+            f->unit[o] = MAX(f->unit[o], heaviest_run(row, z.length) / SWIFT_SUM);
         if (bits <= 8 && !(s->steps & FREE_BIAS))
             f->unit[o] = MAX(f->unit[o], fabsf(f->bias[o]) / BIAS_STEPS);
         largest = MAX(largest, f->unit[o]);
@@ -195,5 +211,8 @@ void weights_round_all(quantizer *q)
 {
     IR_FOR_EACH(q->g, n)
         if (n->op == OP_CONV)
-            weights_round(q, n, q->settings.steps & CLIP_WEIGHTS ? weights_limit(q, n) : 0);
+            weights_round(q, n,
+                          q->weight_limits                   ? q->weight_limits[n->id]
+                          : q->settings.steps & CLIP_WEIGHTS ? weights_limit(q, n)
+                                                             : 0);
 }

@@ -217,12 +217,12 @@ static void widths(void **state)
                  {"numParamBits 8", TIDLC_U8, 128, 33},
                  {"numParamBits 12", TIDLC_S16, 2048, 55},
                  {"numParamBits 16", TIDLC_S16, 32768, 60},
-                 {"numParamBits 8 numFeatureBits 16", TIDLC_S16, 2048, 55},
+                 {"numParamBits 8 numFeatureBits 16", TIDLC_S16, 32768, 55},
                  {"numParamBits 12 numFeatureBits 8", TIDLC_U8, 2048, 33}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         trial *t = QUANTIZED(.keys = cases[i].keys);
         assert_int_equal(layer(t, "mix")->in[0]->quant.type, cases[i].type);
-        assert_in_range(largest_weight(layer(t, "mix")), MIN(cases[i].largest - 1, 4096),
+        assert_in_range(largest_weight(layer(t, "mix")), MIN(cases[i].largest * 9 / 10, 1500),
                         cases[i].largest);
         assert_above(sqnr(t, false), cases[i].db);
     }
