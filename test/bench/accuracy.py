@@ -75,7 +75,9 @@ def main():
             exact, fixed = classes(want[0], len(labels)), classes(got[0], len(labels))
             top1 = [100 * np.mean(picks == labels) for picks in (exact, fixed)]
             losses.append(top1[0] - top1[1])
-            line += f"  top-1 {top1[0]:.1f} -> {top1[1]:.1f}  agreement {np.mean(exact == fixed):.1%}"
+            line += (
+                f"  top-1 {top1[0]:.1f} -> {top1[1]:.1f}  agreement {np.mean(exact == fixed):.1%}"
+            )
         print(line, flush=True)
     if losses:
         print(f"top-1 points lost: mean {np.mean(losses):.2f}, worst {max(losses):.2f}")

@@ -41,8 +41,16 @@ def smooth_frames(shape, count):
 
 
 def import_command(model, work, *options):
-    return [TIDLC, "import", model, "--inData", work / "x.npy", "--outputNetFile", work / "net.bin",
-            *options]
+    return [
+        TIDLC,
+        "import",
+        model,
+        "--inData",
+        work / "x.npy",
+        "--outputNetFile",
+        work / "net.bin",
+        *options,
+    ]
 
 
 def seconds(action, repeats):
@@ -104,13 +112,17 @@ def main():
             np.save(work / "x.npy", frames := smooth_frames(port.shape, FRAMES))
             tools = contenders(model, port.name, frames, work)
             times = {tool: seconds(action, args.repeats) for tool, action in tools.items()}
-        print(f"{model}: " + ", ".join(f"{tool} {t:.2f} s" for tool, t in times.items()), flush=True)
+        print(
+            f"{model}: " + ", ".join(f"{tool} {t:.2f} s" for tool, t in times.items()), flush=True
+        )
         plain, runtime, default, peer = times.values()
         ratios.append((runtime / plain, peer / default))
     if ratios:
         first, second = np.exp(np.mean(np.log(ratios), axis=0))
-        print(f"on {os.cpu_count()} processors: min/max is {first:.1f} times as fast as ONNX "
-              f"Runtime's, and the default {second:.2f} times as fast as NNCF")
+        print(
+            f"on {os.cpu_count()} processors: min/max is {first:.1f} times as fast as ONNX "
+            f"Runtime's, and the default {second:.2f} times as fast as NNCF"
+        )
 
 
 if __name__ == "__main__":

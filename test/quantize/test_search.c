@@ -21,17 +21,44 @@ static void beats_min_max(void **state)
                      sqnr(QUANTIZED(.keys = "calibrationOption 128", .seed = seed), false) + 2);
 }
 
+static float uneven(int frame)
+{
+    return 0.7F + 0.1F * (float)(frame % 5);
+}
+
 static void fits_what_the_frames_support(void **state)
 {
     (void)state;
-    trial *one = QUANTIZED(.keys = PURE, .frames = 1),
-          *many = QUANTIZED(.keys = PURE, .frames = 300);
+    trial *one = QUANTIZED(.keys = PURE, .frames = 1, .gain = uneven);
+    trial *plain = QUANTIZED(.keys = "calibrationOption 0", .frames = 1, .gain = uneven);
+    trial *many = QUANTIZED(.keys = PURE, .frames = 300, .gain = uneven);
     assert_int_equal(one->report.fitted, 1);
     assert_in_range(many->report.fitted, 250, 299);
-    assert_above(sqnr(one, false),
-                 sqnr(QUANTIZED(.keys = "calibrationOption 0", .frames = 1), false));
+    assert_above(sqnr(one, false), sqnr(plain, false) + 3);
     assert_above(sqnr(many, false), sqnr(one, false));
     assert_in_range(many->reads, 300, 400); /* only the ranges see every frame */
+}
+
+static void linear_net(trial *t)
+{
+    add_output(t, add_conv(t, "head", add_conv(t, "stem", add_input(t), 16, 3, 1, 1), 4, 1, 1, 1));
+}
+
+static float one_odd(int frame)
+{
+    return frame == 7 ? 100 : 1;
+}
+
+/* The input's own range is never cut, so it gets 16 bits. */
+static void ignores_an_odd_frame(void **state)
+{
+    (void)state;
+    const char *keys = PURE " outputFeature16bitNamesList input/quantize";
+    trial *odd = QUANTIZED(.keys = keys, .gain = one_odd, .build = linear_net);
+    trial *usual = QUANTIZED(.keys = keys, .build = linear_net);
+    assert_contains(odd->report.notes, "calibration frame 7 drives \"stem\"");
+    assert_null(usual->report.notes);
+    assert_above(8 * grid(usual, "stem")->scale[0], grid(odd, "stem")->scale[0]);
 }
 
 static void threads_change_nothing(void **state)
@@ -93,6 +120,40 @@ static void degenerate_layers(void **state)
         assert_above(sqnr(QUANTIZED(.keys = modes[i], .build = decayed_net), false), least);
         assert_above(sqnr(QUANTIZED(.keys = modes[i], .build = constant_net), false), least);
     }
+}
+
+/* As training leaves them: a dead channel with weights near 0, which the next layer multiplies by a
+ * huge one. Neither may set the scale of a whole layer. */
+static void abandoned_net(trial *t)
+{
+    ir_tensor *x = clamped(add_conv(t, "stem", add_input(t), 16, 3, 1, 1), 0, 6);
+    scale_output(x, 0, 1e-10F, -1);
+    x = clamped(add_conv(t, "depthwise", x, 16, 3, 16, 1), 0, 6);
+    scale_output(x, 0, 1000, 0.5F);
+    add_output(t, add_conv(t, "head", x, 5, 1, 1, 1));
+}
+
+/* The weakest channels have the largest weights. */
+static void uneven_silu_net(trial *t)
+{
+    ir_tensor *x = add_conv(t, "stem", add_input(t), 16, 3, 1, 30);
+    x->producer->epilogue.function = FN_SILU;
+    x->producer->epilogue.a = 1;
+    ir_tensor *y = add_conv(t, "depthwise", x, 16, 3, 16, 1 / 30.F);
+    for (int c = 0; c < 4; c++) {
+        scale_output(x, c, 0.005F, 0);
+        scale_output(y, c, 200, 0);
+    }
+    add_output(t, add_conv(t, "head", y, 5, 1, 1, 1));
+}
+
+static void uneven_channels(void **state)
+{
+    (void)state;
+    assert_above(
+        sqnr(QUANTIZED(.keys = PURE " quantizationStyle 3", .build = abandoned_net), false), 28);
+    assert_above(sqnr(QUANTIZED(.keys = PURE, .build = abandoned_net), false), 35);
+    assert_above(sqnr(QUANTIZED(.keys = PURE, .build = uneven_silu_net), false), 33);
 }
 
 static float black(int frame)
@@ -250,7 +311,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TRIAL_TEST(beats_min_max),          TRIAL_TEST(fits_what_the_frames_support),
         TRIAL_TEST(threads_change_nothing), TRIAL_TEST(degenerate_layers),
-        TRIAL_TEST(degenerate_frames),      TRIAL_TEST(pixels_are_held_exactly),
+        TRIAL_TEST(degenerate_frames),      TRIAL_TEST(uneven_channels),
+        TRIAL_TEST(ignores_an_odd_frame),   TRIAL_TEST(pixels_are_held_exactly),
         TRIAL_TEST(moves_keep_their_grids), TRIAL_TEST(decoding_is_not_rounded),
         TRIAL_TEST(widens_what_collapses),  TRIAL_TEST(widens_weights_alone),
         TRIAL_TEST(reaches_a_target)};
