@@ -11,6 +11,7 @@
 #include <string.h>
 
 #define DEPARTED_CHANNEL_DB 20.0
+#define FAINT_DB 70.0 /* above this, what is wrong in a channel is too little to matter */
 #define DEPARTED_ROUNDED_DB 14.0 /* two runtimes that round differently drift this far apart */
 #define DEPARTED_BOARD_DB 80.0   /* float nets may differ between processors */
 
@@ -127,7 +128,8 @@ static void judge(pool *p, comparison *c, layer_error e, const float *want, cons
     e.so_far = tally_db(&sums);
     e.alone = e.at_output = NAN;
     e.worst_channel = tally_worst_channel(scratch, &sums, &e.worst_channel_db);
-    e.departs |= e.so_far < least_db || e.worst_channel_db < least_channel_db;
+    bool telling = e.so_far < FAINT_DB && ir_elements(&e.shape) >= 8 * (size_t)sums.channels;
+    e.departs |= e.so_far < least_db || (telling && e.worst_channel_db < least_channel_db);
     if (e.departs && !c->worst) {
         tensor_pair pair = pair_of(scratch, want, got, &e.shape, planar);
         e.pattern = pattern_find(p, &pair, false);
@@ -139,58 +141,65 @@ static void judge(pool *p, comparison *c, layer_error e, const float *want, cons
 
 /* Another framework */
 
-static void tap_tensor(ir_graph *g, ir_tensor *t, const char *name, int images)
+/* A name belongs to the tensor that bears it, or else to the last node that has it. In Caffe a
+ * layer's name is also that of a blob, which later layers may change in place: it means the layer
+ * if those have files of their own. */
+static map find_owners(const dumps *d, const ir_graph *g)
 {
-    ir_port *port = ir_add_port(g, TIDLC_OUTPUT, name, t);
-    port->info.layout = t->shape.rank == 4 ? images : TIDLC_LAYOUT_PLAIN;
-}
-
-void dumps_tap(const dumps *d, ir_graph *g, int images)
-{
-    /* A name belongs to the tensor that bears it, and else to the last node that has it. */
-    map owners = {d->by_name.pool};
-    IR_FOR_EACH(g, n)
+    map owners = {d->by_name.pool}, layers = owners;
+    IR_FOR_EACH(g, n) {
         for (int k = 0; n->out_count == 1 && k < n->name_count; k++)
             map_set(&owners, n->names[k], n->out[0]);
+        if (n->out_count == 1 && n->name_count)
+            map_set(&layers, n->names[0], n->out[0]);
+    }
+    IR_FOR_EACH(g, n) {
+        for (int i = 0; i < n->out_count; i++) {
+            const char *name = n->out[i]->name;
+            const ir_tensor *layer = name ? map_get(&layers, name) : NULL;
+            if (name)
+                map_set(&owners, name,
+                        layer && n->name_count && dumps_find(d, n->names[0]) ? layer : n->out[i]);
+        }
+    }
     for (int i = 0; i < g->input_count; i++)
         if (!map_get(&owners, g->inputs[i].name))
             map_set(&owners, g->inputs[i].name, g->inputs[i].tensor);
-    IR_FOR_EACH(g, n)
-        for (int i = 0; i < n->out_count; i++)
-            if (n->out[i]->name)
-                map_set(&owners, n->out[i]->name, n->out[i]);
+    return owners;
+}
 
+static void tap_tensor(dumps *d, ir_graph *g, const map *owners, ir_tensor *t, const char *name,
+                       int images)
+{
+    if (!name || t->output_count || map_get(owners, name) != t || !dumps_find(d, name))
+        return;
+    const ir_node *n = t->producer;
+    int count = g->output_count;
+    *POOL_PUSH(d->by_name.pool, d->rows, count) =
+        (layer_error){name, n && n->source_type ? n->source_type : "Input",
+                      n && n->name_count ? n->names[0] : name, -1, t->shape};
+    ir_add_port(g, TIDLC_OUTPUT, name, t)->info.layout =
+        t->shape.rank == 4 ? images : TIDLC_LAYOUT_PLAIN;
+}
+
+void dumps_tap(dumps *d, ir_graph *g, int images)
+{
+    map owners = find_owners(d, g);
     for (; g->output_count; g->output_count--)
         g->outputs[g->output_count - 1].tensor->output_count--;
-    for (int i = 0; i < g->input_count; i++)
-        if (map_get(&owners, g->inputs[i].name) == g->inputs[i].tensor &&
-            dumps_find(d, g->inputs[i].name))
-            tap_tensor(g, g->inputs[i].tensor, g->inputs[i].name, g->inputs[i].info.layout);
+    for (const ir_port *port = g->inputs; port < g->inputs + g->input_count; port++)
+        tap_tensor(d, g, &owners, port->tensor, port->name, port->info.layout);
     IR_FOR_EACH(g, n) {
-        for (int k = n->name_count + n->out_count - 1; k >= 0; k--) {
-            ir_tensor *t = n->out[MAX(k - n->name_count, 0)];
-            const char *name = k < n->name_count ? n->names[k] : t->name;
-            if (name && !t->output_count && map_get(&owners, name) == t && dumps_find(d, name))
-                tap_tensor(g, t, name, images);
-        }
+        for (int i = 0; i < n->out_count; i++)
+            tap_tensor(d, g, &owners, n->out[i], n->out[i]->name, images);
+        for (int k = n->name_count - 1; n->out_count && k >= 0; k--)
+            tap_tensor(d, g, &owners, n->out[0], n->names[k], images);
     }
     if (!g->output_count)
         ctx_fail(g->ctx, TIDLC_ERROR_INVALID,
                  "%s: no file is named after a tensor of the model, such as \"%s\"; save each as "
                  "<its name>.npy, with _ for /",
                  d->folder, g->last ? ir_node_name(g->last) : "");
-}
-
-static layer_error traced_row(pool *p, const ir_graph *g, const ir_port *port)
-{
-    const ir_node *n = port->tensor->producer;
-    bool input = !n;
-    for (int i = 0; i < g->input_count; i++)
-        input |= !strcmp(port->name, g->inputs[i].name);
-    const char *type = input ? "Input" : n->source_type ? n->source_type : "";
-    return (layer_error){pool_printf(p, "%s", port->name), pool_printf(p, "%s", type),
-                         pool_printf(p, "%s", !input && n->name_count ? n->names[0] : port->name),
-                         -1, port->tensor->shape};
 }
 
 static comparison run_against(pool *p, const ir_graph *g, const dumps *d, exec *e,
@@ -207,7 +216,7 @@ static comparison run_against(pool *p, const ir_graph *g, const dumps *d, exec *
         float *want = dump_read(scratch, path, &t->shape, &grid),
               *got = POOL_NEW(scratch, float, ir_elements(&t->shape));
         exec_load(&grid, outputs[port - g->outputs], got, ir_elements(&t->shape));
-        layer_error row = traced_row(p, g, port);
+        layer_error row = d->rows[port - g->outputs];
         rounded |= grid.count && strcmp(row.type, "Input") != 0;
         if (want)
             judge(p, &c, row, want, got, port->info.layout == TIDLC_LAYOUT_NCHW,
@@ -272,8 +281,8 @@ comparison compare_framework(pool *p, const ir_graph *g, const dumps *d, void *c
     }
     if (c.count < d->count)
         c.remark = pool_printf(p,
-                               "%d of the %d files were not compared: they have the name or the "
-                               "shape of no computed tensor.",
+                               "%d of the %d files were left out: they are constants, or have the "
+                               "name or the shape of no tensor of the model.",
                                d->count - c.count, d->count);
     pool_free(scratch);
     return c;

@@ -11,7 +11,8 @@ typedef struct {
     bool from_board;
     const char **paths;
     int count;
-    map by_name; /* see dumps_find */
+    map by_name;       /* see dumps_find */
+    layer_error *rows; /* dumps_tap begins one for each output */
 } dumps;
 
 /* Fails for a folder that has neither kind. */
@@ -29,7 +30,7 @@ float *dump_read(pool *p, const char *path, const ir_shape *shape, const ir_quan
 
 /* Makes each tensor that has a file an output of the graph, in place of its own. Call it between
  * passes_adapt_ports and passes_optimize. `images` is the layout of the source model's images. */
-void dumps_tap(const dumps *d, ir_graph *g, int images);
+void dumps_tap(dumps *d, ir_graph *g, int images);
 
 /* That graph in float, on `inputs` for its ports, against the files. */
 comparison compare_framework(pool *p, const ir_graph *g, const dumps *d, void *const *inputs);

@@ -21,7 +21,8 @@ typedef struct {
     span net;
     const char *const *paths; /* of the inputs; without any, the calibration frames */
     int path_count, most_frames;
-    const dumps *traces; /* or NULL */
+    dumps *traces;         /* or NULL */
+    ir_quant *input_grids; /* the source model's own */
     diagnosis found;
     taps *taps;
 } request;
@@ -46,7 +47,7 @@ static void require_same_inputs(const request *r, const ir_graph *g)
 }
 
 /* The model with the net's ports, in float. With `traced`, its outputs are the dumped tensors. */
-static ir_graph *float_model(const request *r, const dumps *traced)
+static ir_graph *float_model(request *r, dumps *traced)
 {
     const listing *list = r->taps->list;
     ir_graph *g;
@@ -59,7 +60,9 @@ static ir_graph *float_model(const request *r, const dumps *traced)
     bool *images = POOL_NEW(r->pool, bool, g->input_count);
     bool said = opt_count(r->o, OPT_inDataNorm) || opt_count(r->o, OPT_inQuantFactor);
     int layout = TIDLC_LAYOUT_NCHW;
+    r->input_grids = POOL_NEW(r->pool, ir_quant, g->input_count);
     for (int i = 0; i < g->input_count; i++) {
+        r->input_grids[i] = g->inputs[i].tensor->quant;
         images[i] = said && list->ports[TIDLC_INPUT][i].type == TIDLC_U8;
         layout = g->inputs[i].info.layout == TIDLC_LAYOUT_NHWC ? TIDLC_LAYOUT_NHWC : layout;
     }
@@ -96,9 +99,8 @@ static dataset *traced_frame(const request *r)
         const char *path = board ? dumps_find_trace(r->traces, i) : dumps_find(r->traces, l->name);
         if (!path || (!board && normalized && inputs > 1))
             return NULL;
-        ir_quant grid = {l->output_type, l->scale_count, 0, l->output_scales, l->output_zeros};
         void *values = board ? trace_read(r->pool, l, path)
-                             : dump_read(r->pool, path, &l->output_shape, &grid);
+                             : dump_read(r->pool, path, &l->output_shape, &r->input_grids[i]);
         if (!values)
             return NULL;
         if (!board && normalized)

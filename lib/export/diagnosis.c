@@ -83,32 +83,40 @@ static void add_culprits(pool *p, verdict *v, const comparison *c)
     }
 }
 
-verdict diagnosis_verdict(pool *p, const diagnosis *d)
+static char *figure_text(pool *p, const diagnosis *d, int grade)
 {
     static const char *const grades[] = {"Close to float", "Fair", "Poor"};
+    const comparison *c = &d->net;
+    const char *frames = d->synthetic
+                             ? "synthetic input"
+                             : pool_printf(p, "%d frame%s", c->frames, c->frames == 1 ? "" : "s");
+    const char *where = c->before_end         ? "before the final softmax or selection"
+                        : c->result_count > 1 ? "at the worst output"
+                                              : "at the output";
+    return !c->worst ? pool_printf(p, "The net computes the float model, on %s.", frames)
+                     : pool_printf(p, "%s: SQNR %.1f dB %s, on %s.", grades[grade],
+                                   comparison_db(c), where, frames);
+}
+
+verdict diagnosis_verdict(pool *p, const diagnosis *d)
+{
     const comparison *c = &d->net, *traces = d->traces;
     double db = comparison_db(c);
     verdict v = {db < POOR_DB ? VERDICT_POOR : db < FAIR_DB ? VERDICT_FAIR : VERDICT_GOOD};
-    if (traces && traces->worst) {
-        add_departure(p, &v, traces);
-    } else if (c->worst && c->worst->departs) {
-        add_departure(p, &v, c);
+    bool matched = traces && !traces->worst, departs = c->worst && c->worst->departs;
+    const char *match = !matched ? NULL
+                                 : pool_printf(p, "All %d traces match %s.", traces->count,
+                                               traces->kind == AGAINST_BOARD
+                                                   ? "the net"
+                                                   : "the model as tidlc reads it in float");
+    if (departs || (traces && !matched)) {
+        add_departure(p, &v, traces && !matched ? traces : c);
+        if (matched)
+            v.lines[v.line_count++] = match;
     } else {
-        const char *frames =
-            d->synthetic ? "synthetic input"
-                         : pool_printf(p, "%d frame%s", c->frames, c->frames == 1 ? "" : "s");
-        const char *where = c->before_end         ? "before the final softmax or selection"
-                            : c->result_count > 1 ? "at the worst output"
-                                                  : "at the output";
-        v.headline = !c->worst ? pool_printf(p, "The net computes the float model, on %s.", frames)
-                               : pool_printf(p, "%s: SQNR %.1f dB %s, on %s.", grades[v.grade], db,
-                                             where, frames);
+        v.headline = match;
+        *(matched ? &v.lines[v.line_count++] : &v.headline) = figure_text(p, d, v.grade);
         add_culprits(p, &v, c);
-    }
-    if (traces && !traces->worst) {
-        v.lines[v.line_count++] = pool_printf(
-            p, "All %d traces match %s.", traces->count,
-            traces->kind == AGAINST_BOARD ? "the net" : "the model as tidlc reads it in float");
     }
     if (traces && traces->remark)
         v.lines[v.line_count++] = traces->remark;

@@ -9,9 +9,23 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from onnx.helper import make_node
+from onnx_graphs import LAYERS as RANDOM_LAYERS
+from onnx_graphs import MOVES, OPERATORS, random_model, saved
 from PIL import Image
-from support import TIDLC, corpus_folders, dump, import_net, run, save_model, sqnr, tidlc
+from support import (
+    CORPUS,
+    TIDLC,
+    corpus_folders,
+    dump,
+    import_net,
+    needs_corpus,
+    run,
+    save_model,
+    sqnr,
+    tidlc,
+)
 
 SIDE, WIDTH, LAYERS = 32, 16, 5
 PLAIN = {"quantizationStyle": 2, "calibrationOption": 0, "numParamBits": 8}
@@ -123,6 +137,43 @@ def test_the_coarsest_rounding_is_not_taken_for_a_fault(folder):
     import_net(folder / "import.txt", "net.bin", **options)
     found = compare(folder / "import.txt", **options)
     assert found["worst"] and found["first_departure"] is None
+
+
+@pytest.mark.parametrize("seed", range(30 * int(os.environ.get("TIDLC_SEEDS", "1"))))
+def test_every_layer_of_a_random_graph_is_tapped(seed):
+    """At 16 bits, a layer that is read from the wrong place stands out."""
+    operators = [op for op in OPERATORS if "Arg" not in op] if seed % 2 else RANDOM_LAYERS + MOVES
+    graph, frames = random_model(seed, operators, 5, frames=2)
+    np.save("frames.npy", frames)
+    source, options = saved(Path(), graph), {"numParamBits": 16, "inData": "frames.npy"}
+    import_net(source, "net.bin", **options)
+    found = compare(source, report="report.html", **options)
+    assert found["first_departure"] is None
+    for row in found["layers"]:  # values that nothing reads may saturate
+        assert max(row["alone_sqnr_db"], row["output_sqnr_db"] or 0) > 20
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"numBatches": 2},
+        {"inYuvFormat": 0},
+        {"inLayout": 1, "outLayout": 1, "outElementType": 1},
+        {"inElementType": 1, "inZeroPoint": -128},
+        {"inElementType": 3, "outElementType": 2},
+        {"quantizationStyle": 1},
+        {"perfSimConfig": "AM62A"},
+    ],
+    ids=str,
+)
+def test_every_kind_of_port_and_plan(options):
+    save_image()
+    options = options | PIXELS | {"inData": "frame.png"}
+    import_net(model(), "net.bin", writeTraceLevel=3, traceDumpBaseName="board/", **options)
+    found = compare(report="report.html", **options)
+    assert found["first_departure"] is None and found["sqnr_db"] > 20
+    assert Path("report.html").read_text().count("<img") == 2
+    assert compare(traces="board", **options)["verdict"].startswith("All")
 
 
 def test_an_outlier_channel_is_named_and_the_advice_helps():
@@ -258,6 +309,27 @@ def test_a_wrong_mean():
     import_net(model(), "net.bin", inData="frame.png", **PIXELS)
     text = tidlc("compare", "model.onnx", "net.bin", input="frame.png", traces="traces", **PIXELS)
     assert "channel 2: times 1, plus -2" in text.stdout and "inMean" in text.stdout
+
+
+@pytest.mark.unsanitized
+@needs_corpus
+def test_integer_traces_of_a_quantized_model():
+    folder = CORPUS / "models/tflite_resnet8_int8"
+    runtime = Interpreter(
+        str(next(folder.glob("*.tflite"))), experimental_preserve_all_tensors=True
+    )
+    runtime.allocate_tensors()
+    port = runtime.get_input_details()[0]
+    x = np.load(folder / "input_0.npy") / port["quantization"][0] + port["quantization"][1]
+    runtime.set_tensor(port["index"], np.rint(x).astype("i1"))
+    runtime.invoke()
+    os.mkdir("traces")
+    for tensor in runtime.get_tensor_details():
+        if 0 < len(name := tensor["name"].replace("/", "_")) < 250:
+            np.save(f"traces/{name}.npy", runtime.get_tensor(tensor["index"]))
+    import_net(folder / "import.txt", "net.bin")
+    found = compare(folder / "import.txt", traces="traces")
+    assert found["first_departure"] is None and len(found["layers"]) > 10
 
 
 def test_traces_in_the_other_layout_and_of_another_shape():
