@@ -6,7 +6,8 @@
 
 #define GOOD_DB 40.0 /* nothing is worth changing above this */
 #define MOST_WIDENED 6
-#define WIDENED_SHARE 0.7 /* of the error that the probed layers cause */
+#define WIDENED_SHARE 0.7 /* of the error */
+#define LEAST_SHARE 0.2   /* that is worth a line */
 
 /* A name of the layer that a list in a config can hold; NULL if it has none. */
 static const char *listable_name(const net_layer *l)
@@ -29,37 +30,35 @@ static void add_to_list(text *list, const options *o, option_key key, const char
     text_printf(list, "%s, ", name);
 }
 
-static double share_of(double db)
-{
-    return isnan(db) ? 0 : pow(10, -db / 10);
-}
-
 static void advise_widths(text *t, const comparison *c, const listing *list, const options *o)
 {
     static const option_key keys[] = {OPT_outputFeature16bitNamesList, OPT_params16bitNamesList};
     static const char *const key_names[] = {"outputFeature16bitNamesList", "params16bitNamesList"};
     const layer_error *culprits[MOST_WIDENED];
     int count = comparison_culprits(c, culprits, MOST_WIDENED), widened = 0;
-    double all = 0, taken = 0;
-    for (int i = 0; i < c->count; i++)
-        all += share_of(c->layers[i].at_output);
+    double taken = 0;
     text lists[] = {{t->pool}, {t->pool}};
-    for (int i = 0; i < count && taken < WIDENED_SHARE * all; i++) {
+    for (int i = 0; i < count && taken < WIDENED_SHARE; i++) {
         const net_layer *l = &list->items[culprits[i]->id];
         bool weights = l->output_bits > 8;
         if (culprits[i]->clips || culprits[i]->pinned || !listable_name(l) ||
             (weights && (l->weight_bits != 8 || strcmp(l->type, "Conv") != 0)))
             continue;
         add_to_list(&lists[weights], o, keys[weights], listable_name(l));
-        taken += share_of(culprits[i]->at_output);
+        taken += comparison_share(c, culprits[i]);
         widened++;
     }
-    if (!widened)
+    if (taken < LEAST_SHARE && !opt_count(o, OPT_targetSqnr))
+        text_printf(t,
+                    "# No few layers stand out, so let the importer choose those for 16 "
+                    "bits\ntargetSqnr = %.0f\n",
+                    fmax(comparison_db(c) + 10, 20));
+    if (taken < LEAST_SHARE)
         return;
-    text_printf(t, "# 16 bits for the %s %.0f%% of the measured error\n",
+    text_printf(t, "# 16 bits for the %s %.0f%% of the error\n",
                 widened > 1 ? pool_printf(t->pool, "%d layers that cause", widened)
                             : "layer that causes",
-                100 * taken / all);
+                100 * taken);
     for (int k = 0; k < 2; k++)
         if (lists[k].length)
             text_printf(t, "%s = \"%.*s\"\n", key_names[k], (int)lists[k].length - 2,
@@ -71,7 +70,7 @@ char *comparison_advice(pool *p, const comparison *c, const listing *list, const
     if (!c->worst || c->worst->departs || c->worst->pinned || comparison_db(c) > GOOD_DB)
         return NULL;
     text t = {p};
-    if (c->worst->clips)
+    if (c->worst->clips && comparison_share(c, c->worst) > LEAST_SHARE)
         text_printf(&t,
                     "# Calibrate on frames like these, or else widen the ranges\n"
                     "quantRangeExpansionFactor = %.3g\n",

@@ -257,7 +257,7 @@ static double suspicion_of(const tally *t)
 }
 
 /* Marks the layers to probe, and returns on how many frames. */
-static int plan_probes(const comparer *c)
+static int plan_probes(comparer *c)
 {
     match **suspects = POOL_NEW(c->scratch, match *, c->result.count);
     int count = 0;
@@ -272,8 +272,10 @@ static int plan_probes(const comparer *c)
         work += (double)ir_macs(n) + 20 * (double)ir_elements(&n->out[0]->shape) + 1e5;
     }
     qsort((void *)suspects, (size_t)count, sizeof *suspects, by_suspicion);
+    c->result.unmeasured = count;
     for (int i = 0; i < count && (i < LEAST_PROBES || planned < PROBE_WORK); i++) {
         suspects[i]->probed = true;
+        c->result.unmeasured--;
         planned += suspects[i]->work;
     }
     int most = MIN(c->result.frames, MOST_PROBED_FRAMES);
@@ -368,6 +370,21 @@ double comparison_db(const comparison *c)
     for (int i = 0; i < c->result_count; i++)
         least = fmin(least, c->results[i]->so_far);
     return least;
+}
+
+static double db_ratio(double db)
+{
+    return isnan(db) ? 0 : pow(10, -db / 10);
+}
+
+double comparison_share(const comparison *c, const layer_error *e)
+{
+    double measured = 0, whole = 1e-30;
+    for (int i = 0; i < c->count; i++)
+        measured += db_ratio(c->layers[i].at_output);
+    for (int i = 0; c->unmeasured && i < c->result_count; i++)
+        whole += db_ratio(c->results[i]->so_far) / c->result_count;
+    return (e ? db_ratio(e->at_output) : measured) / fmax(measured, whole);
 }
 
 int comparison_culprits(const comparison *c, const layer_error **culprits, int most)

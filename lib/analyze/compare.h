@@ -46,6 +46,7 @@ typedef struct {
     const layer_error **results;
     int result_count;
     bool before_end;    /* some are the latter */
+    int unmeasured;     /* layers that err, and whose error was not followed to the output */
     const char *remark; /* or NULL */
 } comparison;
 
@@ -57,6 +58,9 @@ double comparison_db(const comparison *c); /* the lowest of its results */
 
 /* The `most` layers that cost the outputs most, worst first. Returns their number. */
 int comparison_culprits(const comparison *c, const layer_error **culprits, int most);
+
+/* The share of the results' error that a layer causes, or with NULL all the measured layers. */
+double comparison_share(const comparison *c, const layer_error *e);
 
 /* advice.c: config lines that would lower the error, each after a comment; or NULL. */
 char *comparison_advice(pool *p, const comparison *c, const listing *list, const options *o);

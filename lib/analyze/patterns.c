@@ -214,7 +214,8 @@ static double error_inside(const tensor_pair *t, int margin, int dy, int dx)
 
 static pattern find_borders(const search *s)
 {
-    for (int margin = 1; !s->rounded && margin <= MOST_BORDER; margin++)
+    int deepest = s->rounded ? 0 : MIN(MOST_BORDER, MIN(s->t->height, s->t->width) / 3);
+    for (int margin = 1; margin <= deepest; margin++)
         if (error_inside(s->t, margin, 0, 0) < LEFT_OVER / 4 * s->all.noise / s->all.n)
             return (pattern){"borders",
                              pool_printf(s->pool, "only the borders differ, %d pixel%s deep",

@@ -81,6 +81,12 @@ static void add_culprits(pool *p, verdict *v, const comparison *c)
                             i ? "Then" : "The worst layer is", layer_text(p, e), e->at_output,
                             e->cause ? "; " : "", e->cause ? e->cause : "");
     }
+    if (c->unmeasured && comparison_share(c, NULL) < 0.5)
+        v->lines[v->line_count++] =
+            pool_printf(p,
+                        "The layers measured at the output explain only %.0f%% of the error; %d "
+                        "less likely ones were not measured.",
+                        100 * comparison_share(c, NULL), c->unmeasured);
 }
 
 static char *figure_text(pool *p, const diagnosis *d, int grade)

@@ -19,8 +19,9 @@ static double total_macs(const net_description *d)
 
 char *dump_totals_text(pool *p, const net_description *d, size_t size)
 {
-    return pool_printf(p, "%d layer%s, %.4g MMAC, net %zu bytes, arena %zu bytes", d->layer_count,
-                       d->layer_count == 1 ? "" : "s", total_macs(d) / 1e6, size, d->arena_bytes);
+    return pool_printf(p, "%d layer%s, %.*g MMAC, net %zu bytes, arena %zu bytes", d->layer_count,
+                       d->layer_count == 1 ? "" : "s", total_macs(d) < 9.9e9 ? 4 : 6,
+                       total_macs(d) / 1e6, size, d->arena_bytes);
 }
 
 void dump_totals_json(json root, const net_description *d, size_t size)

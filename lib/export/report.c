@@ -170,8 +170,9 @@ static void add_row(text *t, const diagnosis *d, const layer_error *e)
                 "%s</small><td>%s<td>%s<td style=\"background:%s\">%s<td>%s<td>%s<td>",
                 e->id, e == d->net.worst ? " class=\"worst\"" : "", e->id, e->id,
                 name_html(p, e->name), markup(p, e->type), ir_shape_text(p, &e->shape),
-                layer_bits(p, l), so_far_text(p, e), db_text(p, e->alone), shade_of(own_db(e)),
-                db_text(p, e->at_output), markup(p, saturated_text(p, e)), channel_text(p, e));
+                layer_bits(p, l), so_far_text(p, e), db_text(p, e->alone),
+                isnan(e->at_output) ? "none" : shade_of(e->at_output), db_text(p, e->at_output),
+                markup(p, saturated_text(p, e)), channel_text(p, e));
     if (e->coverage.count > 0)
         chart_histogram(t, &e->coverage);
     text_printf(t, "<td class=\"l\">%s<td>%.2f<td>%.1f\n",

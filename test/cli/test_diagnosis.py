@@ -139,11 +139,11 @@ def test_the_coarsest_rounding_is_not_taken_for_a_fault(folder):
     assert found["worst"] and found["first_departure"] is None
 
 
-@pytest.mark.parametrize("seed", range(30 * int(os.environ.get("TIDLC_SEEDS", "1"))))
-def test_every_layer_of_a_random_graph_is_tapped(seed):
+@pytest.mark.parametrize("case", [*OPERATORS, *range(20 * int(os.environ.get("TIDLC_SEEDS", "1")))])
+def test_every_layer_of_a_random_graph_is_tapped(case):
     """At 16 bits, a layer that is read from the wrong place stands out."""
-    operators = [op for op in OPERATORS if "Arg" not in op] if seed % 2 else RANDOM_LAYERS + MOVES
-    graph, frames = random_model(seed, operators, 5, frames=2)
+    recipe = (0, [case], 1) if case in OPERATORS else (case, RANDOM_LAYERS + MOVES, 5)
+    graph, frames = random_model(*recipe, frames=2)
     np.save("frames.npy", frames)
     source, options = saved(Path(), graph), {"numParamBits": 16, "inData": "frames.npy"}
     import_net(source, "net.bin", **options)
