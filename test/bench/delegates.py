@@ -4,7 +4,7 @@
 
 A folder has a .tflite or .onnx file and input_0.npy. Each model is compiled at 8 bits through its
 host. Then host and session take turns on one thread, with their buffers in place, and the
-fastest tenth of each one's runs counts. The last column is ONNX Runtime's plain `run`, which also
+fastest tenth of each one's CPU times counts. The last column is ONNX Runtime's plain `run`, which also
 allocates its outputs.
 """
 
@@ -58,13 +58,13 @@ def open_onnx(model: Path, x: np.ndarray, options: dict[str, str], bound: bool =
 
 def microseconds(*runs: Run) -> np.ndarray:
     times, end = [], time.perf_counter() + SECONDS
-    while time.perf_counter() < end or len(times) < 50:
+    while time.perf_counter() < end or len(times) < (20 if times and times[0][0] > 0.01 else 200):
         row = []
         for run in runs:
             run()  # brings its own weights back into the caches
-            start = time.perf_counter()
+            start = time.thread_time()
             run()
-            row.append(time.perf_counter() - start)
+            row.append(time.thread_time() - start)
         times.append(row)
     return 1e6 * np.quantile(times, 0.1, axis=0)
 
