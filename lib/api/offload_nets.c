@@ -2,6 +2,7 @@
  * run on the host's own buffers. */
 #include "api/importer.h"
 #include "api/offload.h"
+#include "data/halves.h"
 #include "data/values.h"
 #include "quantize/quantize.h"
 
@@ -224,7 +225,7 @@ static void deliver(tidlc_offload *off, const binding *b, void *host)
     if (b->port.type != TIDLC_F32)
         values_load(&b->port, b->staging, count, reals = POOL_NEW(off->h.scratch, float, count));
     if (b->host_type == TIDLC_F16)
-        values_to_halves(reals, count, host);
+        halves_from_floats(reals, count, host);
     else if (b->host_type < 0 || b->host_type == TIDLC_BF16 ||
              values_store(&(tidlc_port){.type = b->host_type, .scale = 1}, TIDLC_F32, reals, count,
                           host)
@@ -267,7 +268,7 @@ void offload_run(tidlc_offload *off, int subgraph, const void *const *inputs, vo
         handle_require(&off->h, !b->staging || b->host_type == TIDLC_F16,
                        "an input has a type that nets lack");
         if (b->staging)
-            values_from_halves(inputs[i], port_elements(&b->port), data);
+            halves_to_floats(inputs[i], port_elements(&b->port), data);
         if (collects && !s->compiled)
             check(off, subgraph, s->importer,
                   tidlc_importer_add_frames(s->importer, b->index, b->port.type, data,

@@ -1,5 +1,7 @@
 #include "data/values.h"
 
+#include "data/halves.h"
+
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -51,43 +53,6 @@ size_t port_elements(const tidlc_port *port)
     return port->bytes / tidlc_type_size(port->type);
 }
 
-typedef union {
-    float value;
-    uint32_t bits;
-} single;
-
-/* In a float's fields, a half's magnitude is 2^112 too small, subnormals included. */
-static float from_half(const uint8_t *bytes)
-{
-    uint16_t bits;
-    memcpy(&bits, bytes, sizeof bits);
-    const uint32_t size = bits & 0x7fffU, special = 0 - (uint32_t)(size >= 0x7c00);
-    single f = {.bits = size << 13 | (special & 0x7f800000U)};
-    f.value *= 0x1p112F;
-    f.bits |= (bits & 0x8000U) << 16;
-    return f.value;
-}
-
-void values_from_halves(const void *halves, size_t count, float *reals)
-{
-    for (size_t i = 0; i < count; i++)
-        reals[i] = from_half((const uint8_t *)halves + 2 * i);
-}
-
-void values_to_halves(const float *reals, size_t count, uint16_t *halves)
-{
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t all = (single){reals[i]}.bits, size = all & 0x7fffffff;
-        /* Beside 0.5, a float's last place is a subnormal half's. */
-        const uint32_t small = (single){fabsf(reals[i]) + 0.5F}.bits - 0x3f000000;
-        const uint32_t usual = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
-        const uint32_t tiny = 0 - (uint32_t)(size < 0x38800000); /* a mask, so that it vectorizes */
-        const uint32_t half =
-            (small & tiny) | (MIN(usual, 0x7c00) & ~tiny) | (uint32_t)(size > 0x7f800000) << 9;
-        halves[i] = (uint16_t)(half | (all >> 16 & 0x8000));
-    }
-}
-
 static void widen(int type, const uint8_t *in, size_t count, double *out)
 {
 #define WIDEN(id, ctype, low, high)                                                                \
@@ -100,9 +65,12 @@ static void widen(int type, const uint8_t *in, size_t count, double *out)
         break;
     switch (type) {
         FOR_EACH_TYPE(WIDEN)
-    default:
+    default: {
+        float reals[CHUNK];
+        halves_to_floats(in, count, reals);
         for (size_t i = 0; i < count; i++)
-            out[i] = from_half(in + 2 * i);
+            out[i] = reals[i];
+    }
     }
 }
 

@@ -23,10 +23,6 @@ store_report values_store(const tidlc_port *port, int type, const void *values, 
 
 void values_load(const tidlc_port *port, const void *stored, size_t count, float *reals);
 
-/* Between IEEE half precision and floats, rounding to the nearest even. */
-void values_from_halves(const void *halves, size_t count, float *reals);
-void values_to_halves(const float *reals, size_t count, uint16_t *halves);
-
 /* Reverses the bytes of each element, unless they are in the host's order. */
 void values_to_host_order(void *values, size_t count, size_t size, bool big_endian);
 

@@ -81,7 +81,8 @@ def main(folders: list[Path]) -> bool:
         with tempfile.TemporaryDirectory() as artifacts:
             options = {"artifacts_folder": artifacts, "tensor_bits": "8", "accuracy_level": "0"}
             open_host(model, x, options | {"compile": "1", "calibration_frames": "1"})()
-            session = open_tidlc(Path(artifacts, "subgraph_0_tidl_net.bin"), 1, None)
+            net = Path(artifacts, "subgraph_0_tidl_net.bin")
+            session = open_tidlc(net, 1, None, folder / "input_0.npy")
             runs = [session, open_host(model, x, options)]
             runs += [open_onnx(model, x, options, bound=False)] if open_host is open_onnx else []
             direct, hosted, *plain = microseconds(*runs)

@@ -61,13 +61,14 @@ def tidlc_net(model: Model, bits: int) -> Path:
     return made(net, make)
 
 
-def open_tidlc(net: Path, threads: int, isa: str | None) -> Run:
+def open_tidlc(net: Path, threads: int, isa: str | None, frame: Path | None = None) -> Run:
+    paths = (ctypes.c_char_p * 1)(frame and bytes(frame))
     library = ctypes.CDLL(str(BUILD / "lib/libtidlc.so"))
     session = ctypes.c_void_p()
     if (
         library.tidlc_session_create(ctypes.byref(session))
         or library.tidlc_session_open(session, bytes(net), isa and isa.encode(), threads)
-        or library.tidlc_session_load_inputs(session, None, 0)
+        or library.tidlc_session_load_inputs(session, paths, int(frame is not None))
     ):
         raise RuntimeError(f"cannot open {net}")
 

@@ -217,13 +217,13 @@ def test_overriding_an_initializer_is_refused(tmp_path):
 
 def test_every_half_float_passes_through(tmp_path):
     nodes = [node("Mul", ["x", "k"], ["y"])]
-    path = save_model(tmp_path / "model.onnx", nodes, {"x": [63488]}, ["y"], {"k": np.float16(1.3)})
+    path = save_model(tmp_path / "model.onnx", nodes, {"x": [63485]}, ["y"], {"k": np.float16(1.3)})
     model = onnx.load(path)
     for port in (*model.graph.input, *model.graph.output):
         port.type.tensor_type.elem_type = TensorProto.FLOAT16
     onnx.save(model, path)
     x = np.arange(1 << 16, dtype="H").view("e")
-    x = x[np.isfinite(x)]
+    x = x[np.isfinite(x)][3:]  # not a whole number of vectors
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(Onnx(path, FLOAT).run(x)[0], x * np.float16(1.3))
 
