@@ -204,8 +204,9 @@ static double error_inside(const tensor_pair *t, int margin, int dy, int dx)
     for (int y = 0; y < t->images * t->height; y++) {
         if (y % t->height < margin || y % t->height >= t->height - margin)
             continue;
-        for (ptrdiff_t at = y * row + edge; at < (y + 1) * row - edge; at++, count++) {
+        for (ptrdiff_t at = y * row + edge; at < (y + 1) * row - edge; at++) {
             double d = t->got[at] - t->want[at - moved];
+            count++;
             sum += d * d;
         }
     }

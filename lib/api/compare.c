@@ -197,7 +197,7 @@ tidlc_status tidlc_importer_compare(tidlc_importer *importer, const char *net,
     r.traces = traces ? &found : NULL;
     const char *page = opt_output_path(r.o, OPT_reportFile);
     for (int i = -1; page && i < count; i++) {
-        import_refuse_input(r.o, OPT_reportFile, page);
+        import_refuse_input(importer, r.o, OPT_reportFile, page);
         if (i < 0 ? file_same(page, net) : paths && paths[i] && file_same(page, paths[i]))
             opt_fail(r.o, OPT_reportFile, "%s is one of the files compared; choose another path",
                      page);
@@ -239,7 +239,9 @@ void import_trace(tidlc_importer *imp, const char *net_path)
     traces_log(p, t, debug);
     const char *base = opt_output_path(o, OPT_traceDumpBaseName);
     net_path = net_path ? net_path : "tidl_trace";
-    base = base ? base : imp->config_name ? path_beside(p, net_path, imp->config_name) : net_path;
+    base = base               ? base
+           : imp->config_path ? path_beside(p, net_path, path_name(imp->config_path))
+                              : net_path;
     int files = traces_write(p, t, base, level);
     if (files)
         ctx_log(pool_context(p), LOG_NOTE, "wrote %d traces of %s, as %s*", files,

@@ -264,7 +264,7 @@ options *import_options(const tidlc_importer *imp, pool *p)
 {
     options *o = options_copy(p, imp->options);
     options_check(o, p);
-    if (imp->config_name && !opt_count(o, OPT_inDataNorm))
+    if (imp->config_path && !opt_count(o, OPT_inDataNorm))
         options_set(o, "inDataNorm", "0"); /* in a config, silence means raw pixels */
     suit_device(p, o);
     return o;

@@ -85,7 +85,7 @@ tidlc_status tidlc_importer_read_config(tidlc_importer *importer, const char *pa
     options_read(importer->options, path);
     changed(importer, model == opt_text(importer->options, OPT_inputNetFile, 0) ? OPT_modelType
                                                                                 : OPT_inputNetFile);
-    importer->config_name = pool_printf(importer->h.pool, "%s", path_name(path));
+    importer->config_path = pool_printf(importer->h.pool, "%s", path);
     return handle_leave(importer);
 }
 

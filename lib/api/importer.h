@@ -23,7 +23,7 @@ typedef struct {
 struct tidlc_importer {
     handle h;
     options *options;
-    const char *config_name; /* of the last config that was read, or NULL */
+    const char *config_path; /* of the last config that was read, or NULL */
     int threads;
     model_files in_memory; /* no path: the model is a file */
     pool *memory_pool;
@@ -61,7 +61,8 @@ char *import_report(tidlc_importer *imp, const char *net_path);
 void import_trace(tidlc_importer *imp, const char *net_path);
 
 /* save.c: fails if a path that `key` gives for writing is one of the import's inputs. */
-void import_refuse_input(const options *o, option_key key, const char *path);
+void import_refuse_input(const tidlc_importer *imp, const options *o, option_key key,
+                         const char *path);
 
 /* The data that inData and its keys name. */
 dataset *import_open_data(pool *p, const options *o, int input_count);

@@ -25,14 +25,15 @@ static const struct {
     option_key key;
     const char *suffix, *what;
     const char *magic; /* how ours begin, for the files that may be another program's only copy */
+    bool dispensable;  /* it gives way to such a file */
 } kinds[FILE_COUNT] = {
     [NET] = {OPT_outputNetFile, "", "net", NET_MAGIC},
     [DESCRIPTOR] = {OPT_outputParamsFile, "1.bin", "descriptor", DESCRIPTOR_MAGIC},
     [DESCRIPTOR_JSON] = {OPT_outputParamsFile, "1.json", "descriptor", DESCRIPTOR_JSON_MAGIC},
     [NET_LOG] = {OPT_outputNetFile, "_netLog.txt", "layer table"},
     [LAYER_INFO] = {OPT_outputNetFile, ".layer_info.txt", "layer list"},
-    [LISTING] = {OPT_outputNetFile, ".txt", "listing"},
-    [DRAWING] = {OPT_outputNetFile, ".svg", "drawing"},
+    [LISTING] = {OPT_outputNetFile, ".txt", "listing", " layer", true},
+    [DRAWING] = {OPT_outputNetFile, ".svg", "drawing", "<svg class=\"net\"", true},
     [REPORT] = {OPT_reportFile, "", "report"},
 };
 
@@ -54,24 +55,28 @@ static bool is_foreign(pool *p, const char *path, const char *magic)
         return false;
     const file *f = file_open(p, path, "earlier output");
     char start[32] = {0};
-    file_read_at(f, 0, start, (size_t)MIN(f->size, sizeof start));
-    return f->size && strncmp(start, magic, strlen(magic));
+    file_read_at(f, 0, start, (size_t)MIN(f->size, sizeof start - 1));
+    size_t count = *magic == ' ' ? strspn(start, "0123456789") : 0; /* that a listing begins with */
+    return f->size && strncmp(start + count, magic, strlen(magic));
 }
 
-void import_refuse_input(const options *o, option_key key, const char *path)
+void import_refuse_input(const tidlc_importer *imp, const options *o, option_key key,
+                         const char *path)
 {
     static const option_key inputs[] = {OPT_inputNetFile, OPT_inputParamsFile, OPT_inData,
                                         OPT_metaLayersNamesList};
+    bool read = imp->config_path && file_same(imp->config_path, path);
     for (int i = 0; i < COUNT_OF(inputs); i++)
-        if (opt_names_file(o, inputs[i], path))
-            opt_fail(o, key, "%s is an input of this import; choose another path", path);
+        read |= opt_names_file(o, inputs[i], path);
+    if (read)
+        opt_fail(o, key, "%s is an input of this import; choose another path", path);
 }
 
-static void check_destination(pool *p, const options *o, file_kind kind, const char *const *paths,
-                              bool force)
+static void check_destination(const tidlc_importer *imp, pool *p, const options *o, file_kind kind,
+                              const char *const *paths, bool force)
 {
     const char *path = paths[kind];
-    import_refuse_input(o, kinds[kind].key, path);
+    import_refuse_input(imp, o, kinds[kind].key, path);
     for (file_kind other = 0; other < kind; other++)
         if (paths[other] && !strcmp(path, paths[other]))
             opt_fail(o, kinds[kind].key, "%s is also the path of the %s; choose another", path,
@@ -117,9 +122,20 @@ static void find_destinations(const tidlc_importer *imp, bool force, const char 
     for (file_kind kind = 0; kind < FILE_COUNT; kind++)
         paths[kind] = destination(p, o, kind);
     pool *trial = pool_new(p);
+    for (file_kind kind = 0; kind < FILE_COUNT; kind++) {
+        if (!kinds[kind].dispensable || !paths[kind] ||
+            !is_foreign(trial, paths[kind], kinds[kind].magic))
+            continue;
+        if (imp->current && !force)
+            ctx_log(
+                pool_context(p), LOG_WARNING,
+                "%s exists and tidlc did not write it, so the %s is left out; --force replaces it",
+                paths[kind], kinds[kind].what);
+        paths[kind] = force ? paths[kind] : NULL;
+    }
     for (file_kind kind = 0; kind < FILE_COUNT; kind++)
         if (paths[kind])
-            check_destination(trial, o, kind, paths, force);
+            check_destination(imp, trial, o, kind, paths, force);
     pool_free(trial);
 }
 

@@ -112,7 +112,7 @@ char *drawing_svg(pool *p, const listing *list, const char *const *fills)
     layout l = layout_of(scratch, list);
     text t = {p};
     text_printf(&t,
-                "<svg %sclass=\"net\" width=\"%.0f\" height=\"%.0f\" viewBox=\"0 0 %.0f %.0f\">%s",
+                "<svg class=\"net\" %swidth=\"%.0f\" height=\"%.0f\" viewBox=\"0 0 %.0f %.0f\">%s",
                 fills ? "" : "xmlns=\"http://www.w3.org/2000/svg\" style=\"background:#fff\" ",
                 l.width, l.height, l.width, l.height, style);
     for (int id = 0; id < l.count; id++)

@@ -28,7 +28,8 @@ SHOWN = [re.sub("[\x1b\x9b\n]", "?", name) for name in HOSTILE]
 PROBE = """<script>{
 const all = s => [...document.querySelectorAll(s)], rect = e => e.getBoundingClientRect();
 const boxes = all('.net g').map(g => [rect(g.querySelector('rect')), g]);
-const crosses = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+const crosses = (a, b) =>
+  a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
 const seen = {
   title: document.title, boxes: boxes.length,
   overlaps: boxes.filter(([a], i) => boxes.slice(0, i).some(([b]) => crosses(a, b))).length,
@@ -37,13 +38,14 @@ const seen = {
   loads: performance.getEntriesByType('resource').length,
   tips: all('.net g title').map(t => t.textContent)};
 if (document.querySelector('#layers')) {
-  const names = () => all('#layers tbody tr:not([hidden]) .n').map(c => c.innerText.split('\\n')[0]);
+  const names = () =>
+    all('#layers tbody tr:not([hidden]) .n').map(c => c.innerText.split('\\n')[0]);
   Object.assign(seen, {
     sections: all('section').map(s => s.id), names: names(),
     verdict: all('#verdict')[0].innerText,
     tooWide: document.documentElement.scrollWidth > innerWidth,
     height: document.documentElement.scrollHeight,
-    deadLinks: all('a').filter(a => !document.getElementById(a.getAttribute('href').slice(1))).length,
+    deadLinks: all('a').filter(a => !document.querySelector(a.getAttribute('href'))).length,
     histograms: all('.bins path:first-of-type').filter(p => p.getBBox().height > 0).length,
     buffers: all('#memory rect').length, pictures: all('img').map(i => i.src),
     worstInView: crosses(rect(all('.net .worst')[0]), rect(all('#graph .pane')[0]))});
@@ -170,3 +172,17 @@ def test_names_stay_text_without_a_browser():
     found = json.loads(tidlc("compare", "model.onnx", net, json=True, **options).stdout)
     assert set(HOSTILE) <= {row["name"] for row in found["layers"]}
     assert "svg or dot" in tidlc("dump", net, format="png", status=2).stderr
+
+
+def test_the_user_s_own_files_are_not_replaced():
+    branching_net(["y"])
+    own = {"mine.txt": "inputNetFile = model.onnx\nnumParamBits = 32\n", "mine.svg": "<svg/>"}
+    for name, text in own.items():
+        Path(name).write_text(text)
+    for _ in range(2):
+        assert tidlc("import", "mine.txt", outputNetFile="mine").stderr.count("left out") == 2
+    for options in ({"outputNetFile": "mine", "force": True}, {"report": "mine.txt"}):
+        assert "is an input" in tidlc("import", "mine.txt", status=1, **options).stderr
+    assert {name: Path(name).read_text() for name in own} == own
+    done = tidlc("import", "mine.txt", outputNetFile="net.bin")
+    assert "net.bin.txt, net.bin.svg" in done.stdout and not done.stderr
