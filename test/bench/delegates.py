@@ -3,8 +3,8 @@
     python test/bench/delegates.py MODEL_FOLDER...
 
 A folder has a .tflite or .onnx file and input_0.npy. Each model is compiled at 8 bits through its
-host. Then host and session take turns on one thread, with their buffers in place, and the
-fastest tenth of each one's CPU times counts. The last column is ONNX Runtime's plain `run`, which also
+host. Then host and session take turns on one thread, with their buffers in place, and the fastest
+tenth of each one's CPU times counts. The last column is ONNX Runtime's plain `run`, which also
 allocates its outputs.
 """
 
