@@ -39,6 +39,10 @@ tuned_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-coale
 if get_option('b_sanitize') != 'none'
   tuned_args += '-DRT_SANITIZED'
 endif
+part_args = {
+  'tuned': tuned_args,
+  'lanes': cc.get_supported_arguments('-fschedule-insns', '-fsched-pressure'), # to interleave
+}
 isa_libs = []
 isa_args = []
 foreach name, isa : isas
@@ -46,9 +50,11 @@ foreach name, isa : isas
   foreach i : range(1, isa.length())
     flags += isa[i]
   endforeach
-  isa_libs += static_library(name, lanes, tuned, include_directories: includes,
-    c_args: [strict, tuned_args, flags, '-DRT_VECTOR_HEADER="runtime/@0@"'.format(isa[0])],
-    override_options: 'optimization=2')
+  foreach part, sources : {'lanes': lanes, 'tuned': tuned}
+    isa_libs += static_library(name + '_' + part, sources, include_directories: includes,
+      c_args: [strict, part_args[part], flags, '-DRT_VECTOR_HEADER="runtime/@0@"'.format(isa[0])],
+      override_options: 'optimization=2')
+  endforeach
   isa_args += '-DRT_HAVE_' + name.to_upper()
 endforeach
 

@@ -5,19 +5,23 @@
     RT_MAP(out, in, count, expression)                                                             \
     break
 
+#define MAP_LONG(expression)                                                                       \
+    RT_MAP_LONG(out, in, count, expression)                                                        \
+    break
+
 void rt_apply(int function, float a, float b, const float *in, float *out, int count)
 {
     vf zero = vf_set(0), one = vf_set(1);
     int i;
     switch (function) {
     case FN_LEAKY: MAP(vf_if_less(x, zero, x * a, x));
-    case FN_SIGMOID: MAP(vf_sigmoid(x));
-    case FN_TANH: MAP(vf_tanh(x));
+    case FN_SIGMOID: MAP_LONG(vf_sigmoid(x));
+    case FN_TANH: MAP_LONG(vf_tanh(x));
     case FN_HARD_SIGMOID: MAP(vf_clamp(x * a + b, 0, 1));
-    case FN_SILU: MAP(x / (1.0F + vf_exp(x * -a)));
+    case FN_SILU: MAP_LONG(x / vf_sigmoid_divisor(x, a));
     case FN_HARD_SWISH: MAP(x * vf_clamp(x * a + b, 0, 1));
-    case FN_GELU: MAP(vf_gelu(x));
-    case FN_GELU_TANH: MAP(x * vf_sigmoid(1.59576912F * (x + 0.044715F * x * x * x)));
+    case FN_GELU: MAP_LONG(vf_gelu(x));
+    case FN_GELU_TANH: MAP_LONG(x * vf_sigmoid(1.59576912F * (x + 0.044715F * x * x * x)));
     case FN_MISH: MAP(x * vf_tanh(vf_softplus(x)));
     case FN_ELU: MAP(b * vf_if_less(x, zero, a * vf_expm1(x), x));
     case FN_SOFTPLUS: MAP(vf_softplus(x));
@@ -30,7 +34,7 @@ void rt_apply(int function, float a, float b, const float *in, float *out, int c
     case FN_SQRT: MAP(vf_sqrt(x));
     case FN_RSQRT: MAP(1.0F / vf_sqrt(x));
     case FN_RECIPROCAL: MAP(1.0F / x);
-    case FN_EXP: MAP(vf_exp(x));
+    case FN_EXP: MAP_LONG(vf_exp(x));
     case FN_LOG: MAP(vf_log(x));
     case FN_ERF: MAP(vf_erf(x));
     case FN_SIN: MAP(vf_sin(x, 0));

@@ -57,10 +57,26 @@ rt_choose_fn RT_NAME(rt_choose_elementwise), RT_NAME(rt_choose_window), RT_NAME(
 #define rt_finish_tile RT_NAME(rt_finish_tile)
 
 /* out[i] = expression of x = in[i], for all i below count. Needs an int i. */
-#define RT_MAP(out, in, count, expression)                                                         \
-    for (i = 0; i < (count); i += LANES) {                                                         \
+#define RT_MAP(out, in, count, expression) RT_MAP_FROM(0, out, in, count, expression)
+#define RT_MAP_FROM(first, out, in, count, expression)                                             \
+    for (i = first; i < (count); i += LANES) {                                                     \
         vf x = vf_load((in) + i, (count)-i);                                                       \
         vf_store((out) + i, expression, (count)-i);                                                \
     }
+
+/* The same for a long expression, whose steps wait for each other: four go side by side. */
+#define RT_MAP_LONG(out, in, count, expression)                                                    \
+    for (i = 0; LANES > 1 && i + 4 * LANES <= (count); i += 4 * LANES) {                           \
+        vf x, y0, y1, y2, y3;                                                                      \
+        x = vf_load((in) + i, LANES), y0 = expression;                                             \
+        x = vf_load((in) + i + LANES, LANES), y1 = expression;                                     \
+        x = vf_load((in) + i + 2 * LANES, LANES), y2 = expression;                                 \
+        x = vf_load((in) + i + 3 * LANES, LANES), y3 = expression;                                 \
+        vf_store((out) + i, y0, LANES);                                                            \
+        vf_store((out) + i + LANES, y1, LANES);                                                    \
+        vf_store((out) + i + 2 * LANES, y2, LANES);                                                \
+        vf_store((out) + i + 3 * LANES, y3, LANES);                                                \
+    }                                                                                              \
+    RT_MAP_FROM(LANES > 1 ? (count) / (4 * LANES) * (4 * LANES) : 0, out, in, count, expression)
 
 #endif

@@ -78,10 +78,10 @@ RT_INLINE vf vf_floor(vf x)
 /* exp(x) = 2 half (1 + result). Half the power reaches both zero and the largest float. */
 RT_INLINE vf vf_exp_parts(vf x, vf *half)
 {
-    vf bounded = vf_min(vf_max(x, vf_set(-87.5F)), vf_set(89.0F));
+    vf bounded = vf_clamp(x, -87.5F, 89.0F);
     vf shifted = bounded * 1.44269504F + RT_ROUNDER, n = shifted - RT_ROUNDER;
-    vf r = (vf_clamp(x, -87.5F, 89.0F) - n * RT_LN2_HIGH) - n * RT_LN2_LOW;
-    *half = vf_from_bits((vf_bits(shifted) - (0x4b400000 - 126)) << 23);
+    vf r = (bounded - n * RT_LN2_HIGH) - n * RT_LN2_LOW;
+    *half = vf_from_bits((((vf_bits(shifted) & 0xff) + 126) & 0xff) << 23);
     return r + r * r *
                    (0.49999999F +
                     r * (0.16666521F + r * (0.04166839F + r * (0.00836871F + r * 0.00138146F))));
@@ -118,9 +118,19 @@ RT_INLINE vf vf_log1p(vf x)
     return vf_if_equal(u, vf_set(1), x, vf_log(u) * (x / (u - 1.0F)));
 }
 
+/* 1 + exp(-a x), by a shorter way that loses accuracy only where the sigmoid is tiny. */
+RT_INLINE vf vf_sigmoid_divisor(vf x, float a)
+{
+    vf t = vf_clamp(x * (a * -1.44269504F), -64, 128), shifted = t + (RT_ROUNDER + 127);
+    vf f = t - (shifted - (RT_ROUNDER + 127)), q = f * f;
+    vf power = (1.0F + f * 0.693146978F) +
+               q * ((0.240222421F + f * 0.0555073374F) + q * (0.00967151266F + f * 0.00132647269F));
+    return 1.0F + power * vf_from_bits((vf_bits(shifted) & 0xff) << 23);
+}
+
 RT_INLINE vf vf_sigmoid(vf x)
 {
-    return 1.0F / (1.0F + vf_exp(-x));
+    return 1.0F / vf_sigmoid_divisor(x, 1);
 }
 
 RT_INLINE vf vf_tanh(vf x)

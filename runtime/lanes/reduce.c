@@ -189,7 +189,7 @@ static void run_softmax(const rt_job *job)
             float most = fold_all(REDUCE_MAX, values + k, channels);
             RT_MAP(shifted + k, values + k, channels, x - most)
         }
-        RT_MAP(powers, shifted, count, vf_exp(x))
+        RT_MAP_LONG(powers, shifted, count, vf_exp(x))
         for (k = 0; k < count; k += channels) {
             float total = fold_all(REDUCE_SUM, powers + k, channels), share = 1 / total;
             if (logarithm) {

@@ -45,7 +45,8 @@ RT_INLINE vf load_grid(const rt_plane *p, int part, int c, int n)
     return p->grid_axis ? vf_load(p->grid + part * p->channels + c, n) : vf_set(p->grid[part]);
 }
 
-/* All that follows the function, for one vector of channels. */
+/* All that follows the function, for one vector of channels. Without `extras` there is no
+ * residual or slope, and no NaN that must become an integer. */
 RT_INLINE void store_channels(const rt_job *job, const rt_tile *t, const real_sums *s, int c, int n,
                               int type, bool extras)
 {
@@ -66,6 +67,17 @@ RT_INLINE void store_channels(const rt_job *job, const rt_tile *t, const real_su
     if (f->highs)
         high = vf_min(vf_load(RT_ITEMS(job, float, f->highs) + c, n), high);
     ptrdiff_t stride = s->stride, step = job->out->step;
+    if (!extras && type != TIDLC_F32) { /* clamps of integers leave the multipliers free */
+        vi base = vf_bits(RT_ROUNDER - zero);
+        vi least = vi_quantize(low, type, inverse, zero) + base;
+        vi most = vi_quantize(high, type, inverse, zero) + base;
+        for (int k = t->pixels; k > 0; k--, from += stride, out += step) {
+            vi x = vf_bits(load_sum(from, whole, by) * inverse + RT_ROUNDER);
+            x = vi_min(vi_max(x, least), most) - base;
+            type == TIDLC_U8 ? vi_store_u8(out, x, n) : vi_store_s16((rt_s16 *)out, x, n);
+        }
+        return;
+    }
     for (int k = t->pixels; k > 0; k--, from += stride, out += step) {
         vf x = load_sum(from, whole, by);
         if (leaks)
@@ -80,7 +92,9 @@ RT_INLINE void store_channels(const rt_job *job, const rt_tile *t, const real_su
 
 RT_INLINE void store_tile(const rt_job *job, const rt_tile *t, const real_sums *s, int type)
 {
-    bool extras = s->residual || s->finish->slopes || s->finish->function == FN_LEAKY;
+    int function = s->finish->function;
+    bool nan = type != TIDLC_F32 && (job->in->type == TIDLC_F32 || function > FN_GELU_TANH);
+    bool extras = s->residual || s->finish->slopes || function == FN_LEAKY || nan;
     for (int c = 0; c < t->channels; c += LANES) {
         if (extras || t->channels - c < LANES)
             store_channels(job, t, s, c, t->channels - c, type, true);

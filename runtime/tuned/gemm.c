@@ -58,15 +58,19 @@ RT_INLINE void add_step(tile sums, const rt_u8 *const *in, ptrdiff_t at, const r
     }
 }
 
-/* Adds a block's exact sums to the floats. */
-RT_INLINE void flush(tile sums, vi *reals, int vectors, int pixels)
+/* Adds a block's exact sums to the floats, which the first block sets. */
+RT_INLINE void flush(tile sums, vi *reals, bool first, int vectors, int pixels)
 {
-    FOR_TILE(m, v)
-    {
-        vi *real = reals + m * vectors + v;
-        *real = vf_bits(vf_from_bits(*real) + vf_from_int(sums[m][v]));
-        sums[m][v] = vi_set(0);
+    if (first) {
+        FOR_TILE(m, v)
+        reals[m * vectors + v] = vf_bits(vf_from_int(sums[m][v]));
+    } else {
+        FOR_TILE(m, v)
+        reals[m * vectors + v] =
+            vf_bits(vf_from_bits(reals[m * vectors + v]) + vf_from_int(sums[m][v]));
     }
+    FOR_TILE(m, v)
+    sums[m][v] = vi_set(0);
 }
 
 RT_INLINE void add_runs(const gemm *g, tile sums, const rt_u8 *const *in, gemm_kind kind,
@@ -76,6 +80,7 @@ RT_INLINE void add_runs(const gemm *g, tile sums, const rt_u8 *const *in, gemm_k
     ptrdiff_t block_bytes = g->block_bytes, left = (ptrdiff_t)g->block_steps * 4;
     uintptr_t ahead = (uintptr_t)(RT_DIVIDE_UP(vectors, BLOCK_VECTORS) + g->fetched) * block_bytes;
     int run = 0;
+    bool first = true;
     do {
         ptrdiff_t at = g->offsets[run], end = at + (ptrdiff_t)g->run_steps * 4;
         do {
@@ -87,8 +92,9 @@ RT_INLINE void add_runs(const gemm *g, tile sums, const rt_u8 *const *in, gemm_k
                 add_step(sums, in, at, w, block_bytes, kind, vectors, pixels);
                 w += STEP_BYTES;
             } while ((at += 4) != stop);
-            if (kind == PAIRS_IN_BLOCKS && !left) {
-                flush(sums, g->sums, vectors, pixels);
+            if (kind == PAIRS_IN_BLOCKS && (!left || (at == end && run == g->runs - 1))) {
+                flush(sums, g->sums, first, vectors, pixels);
+                first = false;
                 left = (ptrdiff_t)g->block_steps * 4;
             }
         } while (kind == PAIRS_IN_BLOCKS && at != end);
@@ -162,10 +168,7 @@ RT_INLINE void run_tile(gemm *g, int count, gemm_kind kind, int vectors, int pix
     tile sums;
     find_pixels(g, in, count, pixels);
     start_tile(g, sums, count, kind, vectors, pixels);
-    if (kind == PAIRS_IN_BLOCKS) {
-        FOR_TILE(m, v)
-        g->sums[m * vectors + v] = vi_set(0);
-    }
+
     add_runs(g, sums, in, kind, vectors, pixels);
     g->fetched += g->fetched < FETCH_AHEAD;
     if (kind == BIASED_QUADS)
@@ -178,9 +181,7 @@ RT_INLINE void run_tile(gemm *g, int count, gemm_kind kind, int vectors, int pix
         return;
     }
     vi *results = g->sums;
-    if (kind == PAIRS_IN_BLOCKS) {
-        flush(sums, results, vectors, pixels);
-    } else {
+    if (kind != PAIRS_IN_BLOCKS) {
         FOR_TILE(m, v)
         results[m * vectors + v] = sums[m][v];
     }

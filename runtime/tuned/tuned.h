@@ -4,7 +4,7 @@
  * Besides what lanes/lanes.h lists, the header defines the following. All work on the type vi;
  * a name's prefix says whether it sees 32-bit (vi), 16-bit (vs) or 8-bit lanes (vb).
  *   VBYTES, VREGISTERS           a vector's size, and how many there are
- *   vi_load, vi_store, vi_set, vi_add, vi_multiply
+ *   vi_load, vi_store, vi_set, vi_add, vi_multiply, vi_min, vi_max
  *   vi_shift(v, counts)          to the right; the counts come from vi_shift_counts
  *   vi_pack(a, b), vs_pack       narrow to S16 and to U8, saturating; within each 16 bytes
  *   vb_zip(a, b, size, high)     alternate elements of `size` bytes; within each 16 bytes

@@ -73,11 +73,11 @@ RT_INLINE vi vs_lookup(vs_table table, vi indices)
            vb_shuffle(table.high, vs_left(indices, 8) | vs_set(0x80));
 }
 
-/* The statement keeps the compiler from collecting products, for which it has no registers. */
+/* With the intrinsics, compilers collect products, for which they have no registers. */
 RT_INLINE vi vi_dot_pair(vi sum, vi a, vi w)
 {
-    sum = vi_add(sum, X2(madd_epi16, a, w));
-    __asm__("" : "+x"(sum));
+    vi product;
+    __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sum), "=&x"(product) : "x"(a), "x"(w));
     return sum;
 }
 

@@ -21,6 +21,8 @@
 #define vi_set(x) ((vi)X(set1_epi32)(x))
 #define vi_add(a, b) X2(add_epi32, a, b)
 #define vi_multiply(a, b) X2(mullo_epi32, a, b)
+#define vi_min(a, b) X2(min_epi32, a, b)
+#define vi_max(a, b) X2(max_epi32, a, b)
 #define vi_shift_counts(v) (v)
 #define vi_shift(v, counts) X2(srav_epi32, v, counts)
 #define vi_pack(a, b) X2(packs_epi32, a, b)

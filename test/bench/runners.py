@@ -97,7 +97,8 @@ def onnx_quantized(model: Model) -> Path:
         source.graph.input.extend(inputs)
         onnx.save(source, plain := model.folder / "plain.onnx")
         q.quant_pre_process(plain, plain, skip_symbolic_shape=True)
-        feeds = iter({inputs[0].name: frame} for frame in model.each_frame())
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(inputs[0].type.tensor_type.elem_type)
+        feeds = iter({inputs[0].name: frame.astype(dtype)} for frame in model.each_frame())
 
         class Reader(q.CalibrationDataReader):
             def get_next(self) -> Any:

@@ -31,7 +31,7 @@ SETS = {
         onnx_yolox_nano onnx_ultraface_slim320 onnx_ppocr_v3_det onnx_ppocr_cls
         onnx_super_resolution""",
 }
-BURST_SECONDS = 0.03
+BURST_SECONDS = 0.025  # more with threads, which the system needs time to spread
 REST_SECONDS = 0.08  # with several threads, so that the last runtime's threads stop spinning
 
 
@@ -50,10 +50,10 @@ def find_model(name: str, work: Path) -> Model:
     return Model(name, path, np.random.default_rng(0).standard_normal(shape, "f"), folder)
 
 
-def burst(run: Run) -> float:
+def burst(run: Run, seconds: float) -> float:
     run()
     times: list[float] = []
-    while sum(times) < BURST_SECONDS or len(times) < 2:
+    while sum(times) < seconds or len(times) < 2:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
@@ -76,7 +76,7 @@ def measure(model: Model, threads: int, args: argparse.Namespace) -> dict[str, f
     for _ in range(args.rounds):
         for form, run in runs.items():
             time.sleep(REST_SECONDS * (threads > 1))
-            times[form].append(burst(run))
+            times[form].append(burst(run, BURST_SECONDS * threads**2))
     return {form: (min if args.least else statistics.median)(ms) for form, ms in times.items()}
 
 
