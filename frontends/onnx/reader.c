@@ -196,7 +196,7 @@ static void describe_result(reader *r, const src_node *n)
     int type = -1;
     if (!strcmp(n->type, "Identity") && n->input_count && n->inputs[0])
         known = map_get(&r->types, n->inputs[0]);
-    for (const src_attr *a = n->attrs; a < n->attrs + n->attr_count; a++) {
+    for (const src_attr *a = n->attrs; a && a < n->attrs + n->attr_count; a++) {
         if (a->tensors && !strcmp(a->name, "value"))
             type = a->tensors->type;
         if (a->ints && !strcmp(a->name, "to"))

@@ -27,7 +27,7 @@ static void place(reference *r, const ir_tensor *t, bool kept)
 {
     size_t size = ir_elements(&t->shape), least_waste = SIZE_MAX;
     slot *best = NULL;
-    for (slot *s = r->slots; s < r->slots + r->slot_count; s++) {
+    for (slot *s = r->slots; s && s < r->slots + r->slot_count; s++) {
         size_t waste = MAX(s->size, size) - MIN(s->size, size);
         if (!s->readers && waste < least_waste) {
             best = s;

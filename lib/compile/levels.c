@@ -101,7 +101,7 @@ static workspace borrow(const planner *s, int index, const chain *ch, bool whole
         space_end_loans(s->spaces[level], index);
     workspace w = {find_tiles(&s->plan, index, ch, with_arena),
                    POOL_NEW(s->plan.pool, struct weights, ch->count)};
-    for (tile *t = w.tiles.items; t < w.tiles.items + w.tiles.count; t++)
+    for (tile *t = w.tiles.items; t && t < w.tiles.items + w.tiles.count; t++)
         if (!take(s, &t->place, TIDLC_LEVEL_L2, true))
             w.cost += IN_PLACE_COST * tile_traffic(t);
     for (int k = 0; k < ch->count; k++)
@@ -215,7 +215,7 @@ static double extra_traffic(const planner *s)
     for (int i = 0; i < p->chain_count; i++) {
         const workspace *w = &s->workspaces[i];
         bytes += w->cost;
-        for (const tile *t = w->tiles.items; t < w->tiles.items + w->tiles.count; t++)
+        for (const tile *t = w->tiles.items; t && t < w->tiles.items + w->tiles.count; t++)
             bytes += tile_traffic(t);
         for (int k = 0; k < p->chains[i].count; k++)
             bytes -= w->weights[k].resident ? (double)w->weights[k].bytes + w->weights[k].cost : 0;

@@ -43,7 +43,7 @@ static bool is_input(const layer *l, int operand)
 /* Inputs that are the same view share a tile. */
 static tile *tile_of(tiles all, const layer *l, int operand)
 {
-    for (tile *t = all.items; t < all.items + all.count; t++)
+    for (tile *t = all.items; t && t < all.items + all.count; t++)
         if (is_input(l, operand) && is_input(t->layer, t->operand)
                 ? t->layer->buffers[t->operand] == l->buffers[operand] &&
                       !memcmp(&t->layer->tensors[t->operand], &l->tensors[operand],
