@@ -2,7 +2,7 @@
  * same for each kernel's parameters. */
 #include "runtime/objects.h"
 
-#define MAX_ELEMENTS 0x40000000U
+#define MAX_ELEMENTS 0x20000000U
 
 static int is_port(const tidlc_net *net, const rt_port *p)
 {

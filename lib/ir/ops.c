@@ -73,6 +73,10 @@ static void infer_conv(ir_graph *g, ir_node *n)
 
 static void infer_pool(ir_graph *g, ir_node *n)
 {
+    for (int k = 0; k < 4; k++) {
+        int counted = (k < 2 ? n->pool.counted_before : n->pool.counted_after)[k % 2];
+        REQUIRE(counted >= 0 && counted <= IR_MAX_WINDOW, "its padding cannot be %d", counted);
+    }
     n->out[0]->shape = slide_window(g, n, &n->pool.window, ir_channels(n->in[0]));
 }
 

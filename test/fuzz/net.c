@@ -151,6 +151,9 @@ void fuzz_net(pool *p, span bytes)
         tidlc_weights_size(net, tidlc_isa_name(i), &size);
     if (work_of(net) > MOST_WORK)
         return;
+    for (int i = 0; i < RT_SECTIONS; i++)
+        net->section[i] =
+            memcpy(exact(p, net->section_bytes[i]), net->section[i], net->section_bytes[i]);
     for (int i = 0; tidlc_isa_name(i); i++)
         run(p, net, tidlc_isa_name(i), (h->checksum + i) % 2 ? WORKERS : 1, (h->checksum >> 1) % 2);
     use_session(p, (span){(const uint8_t *)h, bytes.size}, h->checksum >> 2);
