@@ -6,7 +6,8 @@
 
 #include <math.h>
 
-#define INPUT_VARIANCE KNOB("IVAR", 0.0001) /* typical, of a channel whose range is 1 */
+/* Of a channel whose range is 1, as far as the rounding of weights cannot make up for it. */
+#define INPUT_VARIANCE 1e-4
 #define MOST_BIAS 256 /* times the range; a larger one would limit the scale of the weights */
 #define OCTAVES 12    /* below the largest weight, tried as a layer's weight range */
 
@@ -132,11 +133,11 @@ static float *live_peaks(const equalizer *e, const ir_node *n)
     ir_quant out = factors_of(e, n->out[0]), in = factors_of(e, n->in[0]);
     float *gains = POOL_NEW(e->pool, float, in.count), *row = POOL_NEW(e->pool, float, z.length);
     for (int c = 0; c < in.count; c++)
-        gains[c] = extremes_are_still(e->q, n->in[0], c) ? 0 : in.scale[c];
+        gains[c] = channel_is_still(e->q, n->in[0], c) ? 0 : in.scale[c];
     in.scale = gains;
     float *peaks = POOL_NEW(e->pool, float, z.outputs);
     for (int o = 0; o < z.outputs; o++)
-        if (!extremes_are_still(e->q, n->out[0], o))
+        if (!channel_is_still(e->q, n->out[0], o))
             peaks[o] = weights_row(n, &in, o, row) / out.scale[o];
     return peaks;
 }
@@ -225,7 +226,7 @@ void equalize(quantizer *q)
     find_sets(&e);
     e.sizes = POOL_NEW(e.pool, float, e.sets->count);
     e.factors = POOL_NEW(e.pool, float, e.sets->count);
-    fill_grids(&e, extremes_ranges(q, e.pool));
+    fill_grids(&e, ranges_find(q, e.pool));
     IR_FOR_EACH(g, n)
         if (n->op == OP_CONV && s->symmetric && s->weight_bits <= 8)
             limit_weights(&e, n);

@@ -10,10 +10,10 @@
 
 #define FITTED_FRAMES 32
 #define JUDGE_FRAMES 8
-#define ROWS_A_WEIGHT KNOB("RPW", 64) /* so that fitting noise adds a 64th to the error */
-#define FEWEST_ROWS KNOB("MINROWS", 2048)
-#define LAYER_WORK KNOB("WORK", 3e9) /* multiply-adds for the moments of a layer */
-#define LONGEST_BLOCK 640            /* of weights that are solved together */
+#define ROWS_A_WEIGHT 24 /* so that fitting noise adds little to the error */
+#define FEWEST_ROWS 2048
+#define LAYER_WORK 1e9    /* multiply-adds for the moments of a layer */
+#define LONGEST_BLOCK 640 /* of weights that are solved together */
 
 typedef struct {
     quantizer *q;
@@ -202,6 +202,18 @@ static void fit_depthwise(const layer *l)
     }
 }
 
+/* A file of ranges and biases can state no weights but the nearest. */
+static void keep_weights(const layer *l, bool depthwise)
+{
+    const int16_t *whole = l->conv->fixed->weights + (size_t)l->first * l->z.length;
+    for (int o = 0; o < l->outputs; o++) {
+        l->gains[o] = 1;
+        for (size_t k = 0; k < (size_t)l->z.length; k++)
+            l->error_means[o] -= ((float)*whole++ - l->weights[k * l->width + o]) *
+                                 l->input_means[depthwise ? k * l->outputs + o : k];
+    }
+}
+
 static int rows_for(const ir_node *conv)
 {
     conv_sizes z = sizes_of(conv);
@@ -221,18 +233,15 @@ static void fit_groups(const fitter *f, const ir_node *conv, int first, int coun
     l.p = patches_gather(l.pool, conv, f->exact, f->fixed, f->frames, rows_for(conv), first, count);
     l.gains = POOL_NEW(l.pool, float, l.outputs);
     find_errors(&l, depthwise);
-    if (!f->q->settings.stated && KNOB("SOLVE", 1))
+    if (f->q->settings.stated)
+        keep_weights(&l, depthwise);
+    else
         (depthwise ? fit_depthwise : fit_dense)(&l);
     ir_fixed *form = conv->fixed;
-    for (int o = 0; (f->q->settings.stated || !KNOB("SOLVE", 1)) && o < l.outputs; o++)
-        for (size_t k = 0; k < (size_t)l.z.length; k++)
-            l.error_means[o] -= ((float)form->weights[(size_t)(l.first + o) * l.z.length + k] -
-                                 l.weights[k * l.width + o]) *
-                                l.input_means[depthwise ? k * l.outputs + o : k];
     for (int o = 0; o < l.outputs; o++) {
         float move = f->trust * l.error_means[o] * form->unit[l.first + o];
         form->bias[l.first + o] += isfinite(move) ? move : 0;
-        form->unit[l.first + o] *= l.gains[o] > 0 ? l.gains[o] : 1;
+        form->unit[l.first + o] *= l.gains[o];
     }
     pool_free(l.pool);
 }
@@ -243,7 +252,7 @@ void fit_weights(quantizer *q)
     fitter f = {q, sample_of(q, FITTED_FRAMES, JUDGE_FRAMES)};
     f.exact = stream_open(q, p, f.frames, 0, true);
     f.fixed = stream_open(q, p, f.frames, 0, false);
-    f.trust = (float)f.frames.fitted / ((float)f.frames.fitted + (float)KNOB("TRUST", 0.5));
+    f.trust = (float)f.frames.fitted / ((float)f.frames.fitted + 0.5F);
     int total = 0, done = 0;
     IR_FOR_EACH(q->g, n)
         total++;

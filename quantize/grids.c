@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#define TOLERABLE_GROWTH KNOB("GROWTH", 0.5)
+#define TOLERABLE_GROWTH 0.5 /* of the next layer's noise, for the sake of speed */
 #define MOST_SWEEPS 3
 #define CURVE_RATIO 24      /* the integer epilogue's limit on widest scale / finest scale */
 #define LOGIT_STEP 0x1p-10F /* 16 bits then hold all that a sigmoid can tell apart */
@@ -116,9 +116,7 @@ static float finest_step(const quantizer *q, const ir_node *n)
     }
     for (int o = 0; o < ir_channels(n->out[0]); o++)
         finest = MAX(finest, step_of(q, n->out[0], o) / CURVE_RATIO);
-    bool coarse = needs_finer_steps(q, n->out[0], finest);
-    TRACE(coarse ? "F %s\n" : "", ir_node_name(n));
-    return coarse ? 0 : finest;
+    return needs_finer_steps(q, n->out[0], finest) ? 0 : finest;
 }
 
 /* Widens the ranges of channels whose steps would be finer than their convolution computes. That

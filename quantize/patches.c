@@ -133,7 +133,7 @@ patches patches_gather(pool *p, const ir_node *conv, const stream *exact, const 
                   .padding = POOL_NEW(p, float, count)};
     for (int c = 0; conv->conv.pad_value && c < count; c++)
         g.padding[c] = conv->conv.pad_value[c] / scale_at(&x->quant, c);
-    if (conv->in_count > 3 && conv->epilogue.function == FN_IDENTITY && KNOB("RESID", 1)) {
+    if (conv->in_count > 3 && conv->epilogue.function == FN_IDENTITY) {
         int first_output = first_group * z.group_outputs;
         g.fixed_residual = view_of(p, fixed, conv->in[3], first_output, outputs, NULL);
         g.exact_residual = view_of(p, exact, conv->in[3], first_output, outputs, NULL);

@@ -119,6 +119,21 @@ static void find_tails(quantizer *q)
     }
 }
 
+/* A small divisor that rounds to 0 ruins the quotient, so the steps that make one are marked, back
+ * to the first that combines values. */
+static void find_divisors(quantizer *q)
+{
+    IR_FOR_EACH_REVERSE(q->g, n) {
+        bool binary = n->op == OP_BINARY;
+        if (binary && n->binary == BINARY_DIV)
+            q->plans[n->in[1]->id].divisor = true;
+        bool passes = n->op == OP_UNARY || ir_ops[n->op].flags & OPF_MOVES ||
+                      (binary && ir_is_constant(n->in[1]));
+        if (passes && q->plans[n->out[0]->id].divisor)
+            q->plans[n->in[0]->id].divisor = true;
+    }
+}
+
 bool plan_completes(const quantizer *q)
 {
     return !q->settings.floating &&
@@ -162,13 +177,15 @@ static ir_quant *assign_roles(quantizer *q)
     ir_quant *given = given_grids(q);
     q->prequantized = is_prequantized(q, given);
     find_tails(q);
+    if (q->settings.style == STYLE_BEST)
+        find_divisors(q);
     q->avoids_floats = avoids_floats(q);
     for (int i = 0; i < q->g->tensor_count; i++)
         q->plans[i].role = given[i].count ? STORE_GIVEN : STORE_REAL;
     FOR_EACH_RESULT(q->g, t) {
         tensor_plan *plan = &q->plans[t->id];
         /* TIDL's styles round the last product too. */
-        bool rounded = !plan->tail || q->avoids_floats ||
+        bool rounded = (!plan->tail && !plan->divisor) || q->avoids_floats ||
                        (q->settings.style != STYLE_BEST && is_product(t->producer)) ||
                        pairs_round_tail(q, t->producer);
         if (is_port_to_scale(t) || (!plan->role && rounded && plan_completes(q) && !stays_real(t)))

@@ -8,8 +8,8 @@
 
 /* Unasked, a tensor is widened only while the error is above this, and only if each percent of
  * latency removes this many percent of it. */
-#define SMALL_ERROR KNOB("SMALL", 1e-4)
-#define LEAST_RETURN KNOB("RETURN", 2)
+#define SMALL_ERROR 1e-4
+#define LEAST_RETURN 2
 #define COLLAPSE_ERROR 0.05 /* in its place, where 16 bits would bring in floats */
 #define LEAST_SHARE 0.01
 #define NAMED 3 /* layers, in a line of the summary */
@@ -113,10 +113,6 @@ static ranking rank(quantizer *q)
         c->worth = culprits[i].error / MAX(net_latency(q) / r.latency - 1, 1e-6);
         set_wide(q, c, false);
         r.error += culprits[i].error;
-        TRACE("S %-40s %-8s %-20s %5.1f\n", ir_node_name(culprits[i].first),
-              culprits[i].first->source_type,
-              ir_shape_text(q->pool, &culprits[i].first->out[0]->shape),
-              -10 * log10(culprits[i].error + 1e-15));
     }
     qsort(r.candidates, (size_t)r.count, sizeof *r.candidates, by_worth);
     return r;

@@ -54,12 +54,12 @@ static void expand_ranges(quantizer *q)
 static void finish(quantizer *q)
 {
     if (q->extremes) {
-        extremes_apply(q);
+        ranges_apply(q);
         expand_ranges(q);
     }
     grids_apply(q);
     weights_round_all(q);
-    if (q->settings.search && KNOB("FIT", 1))
+    if (q->settings.search)
         fit_weights(q);
     if (q->settings.steps & CALIBRATE_BIAS)
         tidl_calibrate_bias(q);
@@ -73,9 +73,9 @@ static void calibrate(quantizer *q)
     q->fitted = count - (judges ? MIN((count + 1) / 5, MOST_JUDGES) : 0);
     if (s->search) {
         extremes_measure(q);
-        if (s->equalizes && KNOB("EQ", 1))
+        if (s->equalizes)
             equalize(q);
-        extremes_apply(q);
+        ranges_apply(q);
     } else {
         tidl_ranges(q);
     }
@@ -111,7 +111,7 @@ quantize_report quantize_graph(ir_graph *g, const options *o, const frame_source
     s->per_channel &= measures;
     s->equalizes &= measures && !q.prequantized;
     settings_warn(q.ctx, o, s);
-    if (s->per_channel && !q.prequantized && KNOB("ALIGN", 1))
+    if (s->per_channel && !q.prequantized)
         pixels_align(&q);
     plan_storage(&q);
     precision_from_keys(&q);

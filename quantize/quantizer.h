@@ -6,13 +6,8 @@
 #include "quantize/quantize.h"
 #include "quantize/settings.h"
 
-#ifndef KNOB /* a constant that is still being measured */
-#define KNOB(name, value) (value)
-#define TRACE(...)
-#endif
-
 /* The next power of two doubles the rounding error, which is worse than this much clipping. */
-#define P2_CLIPPING ((float)KNOB("P2CLIP", 0.85))
+#define P2_CLIPPING 0.85F
 
 typedef struct {
     float low, high;
@@ -28,6 +23,7 @@ typedef struct {
     storage_role role;
     bool tail;    /* no convolution or matrix product depends on it */
     bool deep;    /* it depends on one */
+    bool divisor; /* it, or what comes of it value by value, divides something */
     range bounds; /* no value lies outside, or none that its reader could tell from these */
 } tensor_plan;
 
@@ -186,19 +182,19 @@ float weights_limit(const quantizer *q, const ir_node *conv);
 void tidl_ranges(quantizer *q);
 void tidl_calibrate_bias(quantizer *q);
 
-/* extremes.c: ranges for the search. */
+/* extremes.c and ranges.c: ranges for the search. */
 
 /* Sets `extremes`. */
 void extremes_measure(quantizer *q);
 
 /* For each set of `channels`, the range with the least expected error on frames not yet seen. */
-range *extremes_ranges(const quantizer *q, pool *p);
+range *ranges_find(const quantizer *q, pool *p);
 
 /* Whether a channel had one value throughout, on enough frames to tell. */
-bool extremes_are_still(const quantizer *q, const ir_tensor *t, int channel);
+bool channel_is_still(const quantizer *q, const ir_tensor *t, int channel);
 
-/* Sets `ranges` from those. */
-void extremes_apply(quantizer *q);
+/* Sets `ranges` from what ranges_find gives. */
+void ranges_apply(quantizer *q);
 
 /* equalize.c */
 

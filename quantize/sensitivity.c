@@ -10,7 +10,7 @@
 #include <math.h>
 
 #define MOST_CULPRITS 200
-#define PROBE_NS KNOB("PROBE", 3e8) /* for all probes together, unless one frame takes longer */
+#define PROBE_NS 3e8 /* for all probes together, unless one frame takes longer */
 #define PROBE_FRAMES 16
 #define MEASURED_FRAMES 8
 
@@ -128,8 +128,7 @@ static void probe(const inquiry *y, int first, int count)
 {
     const quantizer *q = y->q;
     pool *p = pool_new(q->pool);
-    stream *s = stream_open(q, p, KNOB("PJ", 0) ? (sample){0, y->frames} : (sample){y->frames, 0},
-                            count, true);
+    stream *s = stream_open(q, p, (sample){y->frames, 0}, count, true);
     int forks = 0;
     IR_FOR_EACH(q->g, n) {
         ctx_progress(q->ctx, "sensitivity", (double)(first + forks) / y->count);
@@ -173,8 +172,6 @@ culprit *sensitivity_measure(const quantizer *q, bool weights, int *count)
         time += estimate_latency(n, 0) * y.count / 2;
     int room = stream_room(q);
     y.frames = (int)MAX(MIN(MIN(PROBE_NS / time, PROBE_FRAMES), MIN(q->fitted, room / 8)), 1);
-    y.frames = (int)KNOB("PF", y.frames);
-    y.count = MIN(y.count, (int)KNOB("PN", 999));
     int together = MAX(room / y.frames - 1, 1);
     for (int first = 0; first < y.count; first += together)
         probe(&y, first, MIN(together, y.count - first));

@@ -7,7 +7,6 @@
  * several gains are tried: one of them will happen to suit those weights. */
 #include "quantize/solve.h"
 
-#include "quantize/quantizer.h" // KNOB
 #include "quantize/vector.h"
 
 #include <math.h>
@@ -15,7 +14,7 @@
 #include <string.h>
 
 #define WORTH_SHARING 20000
-#define TRIES_WORK KNOB("TRYWORK", 3e7) /* multiply-adds for trying gains */
+#define TRIES_WORK 3e7    /* multiply-adds for trying gains */
 #define GAIN_STEP 0.0026F /* from one try to the next: a third of a step of the largest weight */
 
 /* Relative to the mean variance and to length / rows. Rounding uses the first. */
@@ -45,7 +44,7 @@ solver *solver_new(pool *p, int length, int outputs, float most, bool free_gains
            wide = (size_t)length * whole_lanes(outputs);
     struct solver_private *r = POOL_NEW(p, struct solver_private, 1);
     double affordable = TRIES_WORK / length / length / outputs;
-    r->tries = free_gains ? (int)MIN(MAX(affordable, 1), KNOB("TRIES", LANES)) : 0;
+    r->tries = free_gains ? (int)MIN(MAX(affordable, 1), LANES) : 0;
     r->order = POOL_NEW(p, input, length);
     for (int i = 0; i < COUNT_OF(dampings); i++)
         r->attempts[i] = (attempt){POOL_NEW(p, float, square), POOL_NEW(p, float, wide),
@@ -132,7 +131,7 @@ VECTOR_CLONES static void substitute_back(const solver *s, const float *u, float
 static int by_variance(const void *a, const void *b)
 {
     const input *x = a, *y = b;
-    if (x->variance != y->variance && KNOB("ORDER", 1))
+    if (x->variance != y->variance)
         return x->variance < y->variance ? -1 : 1;
     return x->index - y->index;
 }
@@ -152,7 +151,7 @@ static bool factorize(const solver *s, float damping, float *factor)
     double trace = 0;
     for (int k = 0; k < s->length; k++)
         trace += order[k].variance;
-    damping *= (float)(KNOB("DAMP", 1) * trace * MAX(1.0 / s->fitted.rows, 1e-3 / s->length));
+    damping *= (float)(trace * MAX(1.0 / s->fitted.rows, 1e-3 / s->length));
     memset(factor, 0, sizeof(float) * (size_t)(s->length * stride));
     for (int k = 0; k < s->length; k++) {
         for (int j = k; j < s->length; j++)
@@ -189,7 +188,7 @@ static void try_damping(void *job, int index)
     const input *order = s->rest->order;
     size_t width = (size_t)whole_lanes(s->outputs), row = width * sizeof(float);
     a->error = factorize(s, dampings[index], a->factor) ? 0 : INFINITY;
-    if (a->error || !s->judges.rows || !KNOB("REFIT", 1))
+    if (a->error || !s->judges.rows)
         return;
     for (int k = 0; k < s->length; k++)
         memcpy(a->change + k * width, s->fitted.cross + order[k].index * width, row);

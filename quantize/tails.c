@@ -3,16 +3,13 @@
  * scores of all channels give the tail. */
 #include "quantize/tails.h"
 
-#include "quantize/quantizer.h" // KNOB
-
 #include <math.h>
-#include <string.h>
 
-#define PRIOR_DEVIATION KNOB("PRIOR", 0.15) /* relative to the mean; worth one frame */
+#define PRIOR_DEVIATION 0.15 /* relative to the mean; worth one frame */
 #define FEWEST_FRAMES 5
 #define FEWEST_SCORES 100
 #define MOST_HIGHEST 64
-#define TYPICAL_ODDS KNOB("TYP", 1000)
+#define TYPICAL_ODDS 1000 /* for comparing doubts */
 
 /* Relative to the usual deviation. A channel that was quiet so far may yet be like the others. */
 static const double doubts[] = {0, 0.1, 0.25, 0.5, 1};
@@ -36,13 +33,13 @@ static double deviation(double sum, double squares, int frames, double doubt)
 /* Gumbel's law, widened as far as so few frames leave its spread unknown. */
 static tail usual_tail(int frames)
 {
-    return (tail){-0.45, 1, 0.78 * (1 + KNOB("UNSURE", 0.5) / frames)};
+    return (tail){-0.45, 1, 0.78 * (1 + 0.5 / frames)};
 }
 
 static tail measured_tail(const peaks *const *channels, int count, double doubt)
 {
     int frames = channels[0]->frames, kept = MIN(frames, KEPT_PEAKS), scores = count * kept;
-    int top = MIN((int)(KNOB("TOP", 1) * sqrt(scores)), MOST_HIGHEST);
+    int top = MIN((int)(sqrt(scores)), MOST_HIGHEST);
     double highest[MOST_HIGHEST + 1] = {0};
     for (int c = 0; c < count; c++) {
         const peaks *p = channels[c];
@@ -61,15 +58,14 @@ static tail measured_tail(const peaks *const *channels, int count, double doubt)
     double squares = 0;
     for (int i = 0; i < top; i++)
         squares += (highest[i] - highest[top]) * (highest[i] - highest[top]);
-    return (tail){highest[top], (double)top / scores,
-                  KNOB("WIDEN", 1) * MAX(sqrt(squares / top / 2), 0.1), doubt};
+    return (tail){highest[top], (double)top / scores, MAX(sqrt(squares / top / 2), 0.1), doubt};
 }
 
 static double limit_at(const tail *t, const peaks *p, double odds)
 {
     double spread = deviation(p->sum, p->squares, p->frames, t->doubt);
     double reach = t->start + t->excess * log(MAX(odds * t->chance * t->excess, 1e-9));
-    return p->sum / p->frames + spread * MAX(reach, KNOB("LEAST", 1));
+    return p->sum / p->frames + spread * MAX(reach, 1);
 }
 
 tail tail_of(pool *scratch, const peaks *const *channels, int count)
@@ -88,7 +84,7 @@ tail tail_of(pool *scratch, const peaks *const *channels, int count)
         tail t = measured_tail(awake, found, doubts[i] * usual / found);
         double cost = 0;
         for (int c = 0; c < found; c++)
-            cost += pow(limit_at(&t, awake[c], TYPICAL_ODDS) / awake[c]->most, KNOB("POW", 1));
+            cost += limit_at(&t, awake[c], TYPICAL_ODDS) / awake[c]->most;
         best = cost < least ? t : best;
         least = MIN(cost, least);
     }

@@ -239,6 +239,25 @@ static void decoding_is_not_rounded(void **state)
     }
 }
 
+/* The divisor spans several powers of ten. */
+static void dividing_net(trial *t)
+{
+    ir_tensor *x = add_conv(t, "stem", add_input(t), 8, 3, 1, 1);
+    ir_tensor *weight =
+        ir_unary(t->g, FN_EXP, ir_binary(t->g, BINARY_MUL, x, ir_scalar(t->g, 3)), 0, 0);
+    ir_tensor *y = ir_binary(t->g, BINARY_DIV, ir_unary(t->g, FN_TANH, x, 0, 0),
+                             ir_binary(t->g, BINARY_ADD, weight, ir_scalar(t->g, 0.5F)));
+    add_output(t, add_conv(t, "head", y, 5, 1, 1, 1));
+}
+
+static void divisors_are_not_rounded(void **state)
+{
+    (void)state;
+    trial *t = QUANTIZED(.keys = PURE, .build = dividing_net);
+    assert_int_equal(layer(t, "head")->in[0]->quant.type, TIDLC_U8);
+    assert_above(sqnr(t, false), 30);
+}
+
 /* The layer after "offset" needs small differences between large values. */
 static void fragile_net(trial *t)
 {
@@ -309,12 +328,12 @@ static void reaches_a_target(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TRIAL_TEST(beats_min_max),          TRIAL_TEST(fits_what_the_frames_support),
-        TRIAL_TEST(threads_change_nothing), TRIAL_TEST(degenerate_layers),
-        TRIAL_TEST(degenerate_frames),      TRIAL_TEST(uneven_channels),
-        TRIAL_TEST(ignores_an_odd_frame),   TRIAL_TEST(pixels_are_held_exactly),
-        TRIAL_TEST(moves_keep_their_grids), TRIAL_TEST(decoding_is_not_rounded),
-        TRIAL_TEST(widens_what_collapses),  TRIAL_TEST(widens_weights_alone),
-        TRIAL_TEST(reaches_a_target)};
+        TRIAL_TEST(beats_min_max),           TRIAL_TEST(fits_what_the_frames_support),
+        TRIAL_TEST(threads_change_nothing),  TRIAL_TEST(degenerate_layers),
+        TRIAL_TEST(degenerate_frames),       TRIAL_TEST(divisors_are_not_rounded),
+        TRIAL_TEST(uneven_channels),         TRIAL_TEST(ignores_an_odd_frame),
+        TRIAL_TEST(pixels_are_held_exactly), TRIAL_TEST(moves_keep_their_grids),
+        TRIAL_TEST(decoding_is_not_rounded), TRIAL_TEST(widens_what_collapses),
+        TRIAL_TEST(widens_weights_alone),    TRIAL_TEST(reaches_a_target)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

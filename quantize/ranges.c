@@ -1,0 +1,190 @@
+/* Ranges from the way that extremes vary between frames. Rounding costs each of a frame's n nonzero
+ * values (width / steps)^2 / 12, and clipping the square of what the frame's peak passes the limit
+ * by; tails.c finds the least sum. So a channel with many values is clipped below what was seen,
+ * and one with few gets room above it. No percentile does both. */
+#include "quantize/extremes.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Clipping hits the very values that a net responds to. Its square error counts this many times
+ * that of rounding. */
+#define CLIPPING_WEIGHT 3
+#define FRAMES_TO_TELL 4  /* that a channel is constant */
+#define FRAMES_TO_TRUST 5 /* each so many cut the pull towards the tensor's range by a factor e */
+#define MOST_STRENGTH 4   /* weights this many times below the mean still claim the whole range */
+#define PIXEL_STEPS 255
+
+static range seen(const tally *y)
+{
+    return (range){-y->sides[0].most, y->sides[1].most};
+}
+
+bool channel_is_still(const quantizer *q, const ir_tensor *t, int channel)
+{
+    if (!is_chosen(q, t) || q->fitted < FRAMES_TO_TELL)
+        return false;
+    const tally *y = &q->extremes->tallies[0][channel_set(q->channels, t, channel)];
+    range r = seen(y);
+    return y->sides->frames && !y->varies &&
+           y->sides[0].sum + y->sides[1].sum >= (r.high - r.low) * 0.9999 * y->sides->frames;
+}
+
+/* Inputs often were 8-bit pixels, and then their own steps hold them without loss. Spare steps go
+ * to a side that is in use. */
+static bool on_pixel_steps(const tally *y, range *r)
+{
+    double width = (double)r->high - r->low, steps = width / y->gap;
+    if (!(steps > PIXEL_STEPS / 2.0 && steps < PIXEL_STEPS + 0.1) ||
+        fabs(steps - rint(steps)) > 0.1)
+        return false;
+    double step = width / rint(steps), spare = PIXEL_STEPS - rint(steps), room[2];
+    for (int k = 0; k < 2; k++)
+        room[k] = y->sides[k].most * 1.01 - y->sides[k].sum / y->sides[k].frames;
+    double low = r->low - rint(spare * room[0] / (room[0] + room[1])) * step;
+    *r = (range){(float)low, (float)(low + PIXEL_STEPS * step)};
+    return true;
+}
+
+static range best_range(const tally *y, const tail *tails, double steps)
+{
+    range r = seen(y);
+    if (steps == PIXEL_STEPS && on_pixel_steps(y, &r))
+        return r;
+    double values = MAX(y->nonzero / y->sides->frames, 1);
+    double weight = CLIPPING_WEIGHT * 12 * steps * steps / values;
+    double width = MAX((double)r.high - r.low, 1e-30);
+    for (int round = 0; round < 3; round++) {
+        r = (range){(float)-tail_limit(&tails[0], &y->sides[0], weight, width),
+                    (float)tail_limit(&tails[1], &y->sides[1], weight, width)};
+        width = MAX((double)r.high - r.low, 1e-30);
+    }
+    return r;
+}
+
+static range within(range r, range limits)
+{
+    return (range){MAX(r.low, limits.low), MIN(r.high, limits.high)};
+}
+
+/* Of a tensor's channels (k = 0), or of its whole group. */
+static void find_tails(const extremes *e, const ir_tensor *t, int k, tail *tails)
+{
+    pool *p = e->q->pool;
+    const peaks **sides = POOL_NEW(p, const peaks *, ir_channels(t));
+    for (int side = 0; side < 2; side++) {
+        int count = 0;
+        for (int c = 0; c < ir_channels(t); c++) {
+            const peaks *next = &e->tallies[k][channel_set(e->sets[k], t, c)].sides[side];
+            if (!count || next != sides[0])
+                sides[count++] = next;
+        }
+        tails[side] = tail_of(p, sides, count);
+    }
+    pool_release(sides);
+}
+
+/* No channel needs more than the whole group would get. */
+static range outer_limits(const extremes *e, const ir_tensor *t)
+{
+    const quantizer *q = e->q;
+    if (!q->plans[t->id].deep)
+        return q->plans[t->id].bounds;
+    const tally *all = &e->tallies[1][group_of(q, t)];
+    tail tails[2];
+    find_tails(e, t, 1, tails);
+    range r = best_range(all, tails, grid_steps(q, t));
+    return within(q->settings.per_channel ? range_union(r, seen(all)) : r, q->plans[t->id].bounds);
+}
+
+/* What share of its tensor's range each channel could claim, by the weights that make it. */
+static float *strengths(const extremes *e, pool *p, const ir_tensor *t, const range *ranges)
+{
+    const quantizer *q = e->q;
+    const ir_node *n = t->producer;
+    int channels = ir_channels(t);
+    float *shares = POOL_NEW(p, float, channels);
+    double mean = 0;
+    if (n->op == OP_CONV && n->in_count == 3) {
+        const ir_tensor *x = n->in[0];
+        int length = sizes_of(n).length;
+        float *widths = POOL_NEW(p, float, ir_channels(x)), *row = POOL_NEW(p, float, length);
+        for (int c = 0; c < ir_channels(x); c++) {
+            range r = is_chosen(q, x) ? ranges[channel_set(q->channels, x, c)] : (range){0, 1};
+            widths[c] = r.high - r.low;
+        }
+        for (int o = 0; o < channels; o++) {
+            shares[o] =
+                weights_row(n, &(ir_quant){.count = ir_channels(x), .scale = widths}, o, row);
+            mean += shares[o] / (float)channels;
+        }
+    }
+    for (int c = 0; c < channels; c++)
+        shares[c] = mean > 0 ? (float)MIN(MOST_STRENGTH * shares[c] / mean, 1) : 1;
+    return shares;
+}
+
+/* Moves a magnitude up towards another, by that share of the octaves between them. */
+static float towards(float own, float other, float share)
+{
+    return other > own ? powf(own, 1 - share) * powf(other, share) : own;
+}
+
+static void tensor_ranges(const extremes *e, const ir_tensor *t, range *ranges)
+{
+    const quantizer *q = e->q;
+    pool *p = pool_new(q->pool);
+    int channels = ir_channels(t);
+    range limits = outer_limits(e, t), usual = {0, 0};
+    const float *shares = strengths(e, p, t, ranges);
+    tail tails[2];
+    find_tails(e, t, 0, tails);
+    for (int c = 0; c < channels; c++) {
+        range r = seen(&e->tallies[0][channel_set(e->sets[0], t, c)]);
+        usual.low += r.low / (float)channels;
+        usual.high += r.high / (float)channels;
+    }
+    for (int c = 0; c < channels; c++) {
+        int set = channel_set(e->sets[0], t, c);
+        const tally *y = &e->tallies[0][set];
+        range r = best_range(y, tails, grid_steps(q, t));
+        if (q->plans[t->id].deep) {
+            /* A channel that was seldom awake may yet be as strong as the others. */
+            float frames = (float)q->fitted, awake = (float)y->awake;
+            float doubt = shares[c] * (1 - awake / frames) / (1 + awake);
+            r = range_union(r, (range){usual.low * doubt, usual.high * doubt});
+            /* So may any, after few frames. */
+            float share = expf((1 - frames) / FRAMES_TO_TRUST);
+            r = (range){-towards(-r.low, -limits.low * shares[c], share),
+                        towards(r.high, limits.high * shares[c], share)};
+        }
+        ranges[set] = range_union(ranges[set], within(r, limits));
+    }
+    pool_free(p);
+}
+
+range *ranges_find(const quantizer *q, pool *p)
+{
+    range *ranges = POOL_NEW(p, range, q->channels->count);
+    for (int i = 0; i < q->extremes->tensors.count; i++)
+        tensor_ranges(q->extremes, q->extremes->tensors.items[i], ranges);
+    return ranges;
+}
+
+void ranges_apply(quantizer *q)
+{
+    const range *ranges = ranges_find(q, q->pool);
+    memset(q->ranges, 0, sizeof *q->ranges * (size_t)q->grids->count);
+    for (int i = 0; i < q->extremes->tensors.count; i++) {
+        const ir_tensor *t = q->extremes->tensors.items[i];
+        bool clips = q->settings.p2_activations && grid_steps(q, t) < 256;
+        float clipping = clips && !q->plans[t->id].tail ? P2_CLIPPING : 1;
+        for (int c = 0; c < ir_channels(t); c++) {
+            int set = channel_set(q->channels, t, c);
+            float gain = clipping / (q->factors ? q->factors[set] : 1);
+            range *r = &q->ranges[channel_set(q->grids, t, c)];
+            *r = range_union(*r, (range){ranges[set].low * gain, ranges[set].high * gain});
+        }
+    }
+    pool_release(ranges);
+}
