@@ -53,6 +53,8 @@ const char *dequantized(exporter *e, const char *stored, ir_quant grid);
 /* The grid as the file states it: unsigned with the middle for zero becomes signed. */
 ir_quant stated_grid(exporter *e, ir_quant grid);
 
+/* A tensor with a scale for each channel, divided by those scales. */
+const char *in_steps(exporter *e, const value *v);
 /* A tensor or a constant as real values. */
 value operand(exporter *e, ir_tensor *t, axis_order order);
 /* The order that suits the node's inputs best. */

@@ -27,6 +27,7 @@ static const char *integer_weights(exporter *e, const ir_node *n, ir_shape shape
     return name;
 }
 
+/* NULL if it does not fit. */
 static const char *integer_bias(exporter *e, const ir_node *n, ir_quant grid)
 {
     int outputs = ir_channels(n->out[0]), *stored = POOL_NEW(e->file->pool, int, outputs);
@@ -34,7 +35,7 @@ static const char *integer_bias(exporter *e, const ir_node *n, ir_quant grid)
         double steps = rint(n->fixed->bias[o] / scale_at(&grid, o));
         if (!(fabs(steps) < 0x1p31)) {
             deviate(e, "its bias does not fit 32 bits at the scale of its sums");
-            return onnx_reals(e->file, IR_SHAPE(outputs), n->fixed->bias);
+            return NULL;
         }
         stored[o] = (int)steps;
     }
@@ -48,22 +49,13 @@ static void integer_operands(exporter *e, const ir_node *n, const value *x, ir_s
 {
     pool *p = e->file->pool;
     const ir_fixed *f = n->fixed;
-    ir_quant input = x->grid;
-    int outputs = shape.dim[0], per_group = outputs / n->conv.groups;
-    if (input.count > 1 && ir_channels(n->in[1]) > 1) {
-        float *ones = POOL_NEW(p, float, input.count);
-        for (int c = 0; c < input.count; c++)
-            ones[c] = 1;
-        if (!x->stored)
-            in[0] = NODE("Div", x->name, by_channel(e, x, input.scale));
-        input.scale = ones;
-        input.axis = 1;
-        in[0] = x->stored ? dequantized(e, x->stored, input) : in[0];
-    }
+    int outputs = shape.dim[0];
+    bool stepped = x->grid.count > 1;
+    in[0] = stepped ? in_steps(e, x) : in[0];
     float *scale = POOL_NEW(p, float, outputs), *unit = POOL_NEW(p, float, outputs);
     int *zeros = POOL_NEW(p, int, outputs);
     for (int o = 0; o < outputs; o++) {
-        float step = (float)scale_at(&input, o / per_group);
+        float step = stepped ? 1 : *x->grid.scale;
         scale[o] = f->unit[o] / step;
         unit[o] = scale[o] * step;
     }
@@ -138,7 +130,10 @@ value write_conv(exporter *e, const ir_node *n)
     const int *d = n->in[1]->shape.dim;
     ir_shape shape = {x.shape.rank, {d[0], d[3], d[1], d[2]}};
     const char *in[4] = {x.name};
-    if (n->fixed && x.grid.count) {
+    if (n->fixed && !x.grid.count)
+        ctx_fail(e->g->ctx, TIDLC_ERROR_INVALID, "the net is damaged at \"%s\"; import it again",
+                 ir_node_name(n));
+    if (n->fixed) {
         integer_operands(e, n, &x, shape, in);
     } else {
         in[1] = x.shape.rank == 4 ? operand(e, n->in[1], planar_order).name
@@ -158,6 +153,8 @@ value write_conv(exporter *e, const ir_node *n)
     const ir_shape *result = &n->out[0]->shape;
     y.shape.dim[y.shape.rank - 1] = d[0];
     y.shape = result->rank == 4 ? *result : y.shape;
+    if (!in[2]) /* as an input, a runtime would still force it into 32 bits */
+        y.name = NODE("Add", y.name, by_channel(e, &y, n->in[2]->reals));
     value residual = n->in_count > 3 ? conv_operand(e, n, n->in[3]) : y;
     y = finished(e, y, n->in_count > 3 ? &residual : NULL);
     return result->rank == 4 ? y : reshaped_to(e, y, *result);

@@ -88,6 +88,38 @@ const char *dequantized(exporter *e, const char *stored, ir_quant grid)
     return grid_node(e, "DequantizeLinear", stored, &grid, names);
 }
 
+static const char *along(exporter *e, const value *v, int axis, const float *values)
+{
+    value list = *v;
+    for (int k = 0; k < list.shape.rank; k++)
+        list.shape.dim[k] = k == axis ? list.shape.dim[k] : 1;
+    return onnx_reals(e->file, file_shape(&list), values);
+}
+
+/* The grid of a pair that has an axis. ONNX Runtime fuses an operator with such pairs around it and
+ * then cannot run it, so their scales are a Div before and a Mul after. */
+static ir_quant steps_grid(exporter *e, const value *v)
+{
+    ir_quant grid = v->grid;
+    float *ones = POOL_NEW(e->file->pool, float, grid.count);
+    for (int c = 0; c < grid.count; c++)
+        ones[c] = 1;
+    grid.scale = ones;
+    grid.axis = file_axis(v, grid.axis);
+    return grid;
+}
+
+const char *in_steps(exporter *e, const value *v)
+{
+    return v->stored ? dequantized(e, v->stored, steps_grid(e, v))
+                     : NODE("Div", v->name, along(e, v, v->grid.axis, v->grid.scale));
+}
+
+static const char *from_steps(exporter *e, const value *v)
+{
+    return NODE("Mul", in_steps(e, v), along(e, v, v->grid.axis, v->grid.scale));
+}
+
 value rounded(exporter *e, value v, ir_quant grid)
 {
     if (!has_grid(&grid))
@@ -95,13 +127,15 @@ value rounded(exporter *e, value v, ir_quant grid)
     grid = stated_grid(e, grid);
     if (v.stored && ir_same_quant(&v.grid, &grid) && (grid.count == 1 || v.grid.axis == grid.axis))
         return v;
-    const char *names[2];
-    write_grid(e, &grid, names);
     v = converted(e, v, TIDLC_F32);
     v.grid = grid;
-    grid.axis = file_axis(&v, grid.axis);
-    v.stored = grid_node(e, "QuantizeLinear", v.name, &grid, names);
-    v.name = grid_node(e, "DequantizeLinear", v.stored, &grid, names);
+    v.stored = NULL;
+    const char *names[2], *x = grid.count > 1 ? in_steps(e, &v) : v.name;
+    grid = grid.count > 1 ? steps_grid(e, &v) : grid;
+    write_grid(e, &grid, names);
+    v.stored = grid_node(e, "QuantizeLinear", x, &grid, names);
+    v.name = grid.count > 1 ? from_steps(e, &v)
+                            : grid_node(e, "DequantizeLinear", v.stored, &grid, names);
     return v;
 }
 
@@ -119,21 +153,26 @@ static bool is_same_sequence(const value *v, axis_order order)
     return true;
 }
 
-static const char *reshape_node(exporter *e, const value *from, const value *to)
+/* Makes `to` from `from` by a Transpose, or without `perm` by a Reshape. The move gets a pair of
+ * its own, as runtimes expect; but one with an axis lies around it. */
+static value moved(exporter *e, value from, value to, const int *perm)
 {
-    ir_shape had = file_shape(from), shape = file_shape(to);
-    return ir_same_shape(&had, &shape)
-               ? from->name
-               : NODE("Reshape", from->name, onnx_list(e->file, shape.dim, shape.rank));
-}
-
-/* `to` is `from` after a move, which gets a pair of its own so that runtimes move the integers. */
-static value moved(exporter *e, const value *from, value to)
-{
-    if (to.name == from->name || !to.stored)
+    ir_shape had = file_shape(&from), shape = file_shape(&to);
+    if (!perm && ir_same_shape(&had, &shape))
         return to;
-    to.stored = NULL;
-    return rounded(e, to, to.grid);
+    bool inside = to.stored && to.grid.count > 1;
+    const char *x = inside ? from.stored : from.name;
+    to.name = perm ? onnx_node(e->file, "Transpose", ONNX_INPUTS(x),
+                               ONNX_ATTRIBUTES(ONNX_INTS("perm", perm, shape.rank)))
+                   : NODE("Reshape", x, onnx_list(e->file, shape.dim, shape.rank));
+    if (inside) {
+        to.stored = to.name;
+        to.name = from_steps(e, &to);
+    } else if (to.stored) {
+        to.stored = NULL;
+        to = rounded(e, to, to.grid);
+    }
+    return to;
 }
 
 value reordered(exporter *e, value v, axis_order order)
@@ -151,11 +190,7 @@ value reordered(exporter *e, value v, axis_order order)
         to.stored = known->stored;
         return to;
     }
-    to.name = is_same_sequence(&v, order)
-                  ? reshape_node(e, &v, &to)
-                  : onnx_node(e->file, "Transpose", ONNX_INPUTS(v.name),
-                              ONNX_ATTRIBUTES(ONNX_INTS("perm", perm, v.shape.rank)));
-    to = moved(e, &v, to);
+    to = moved(e, v, to, is_same_sequence(&v, order) ? NULL : perm);
     map_set(&e->reordered, key.chars, POOL_COPY(e->file->pool, value, &to, 1));
     return to;
 }
@@ -168,12 +203,11 @@ value reshaped_to(exporter *e, value v, ir_shape shape)
     value to = v;
     to.shape = shape;
     to.order = own_order;
-    to.name = reshape_node(e, &v, &to);
     bool stays_last =
         shape.rank && v.grid.axis == v.shape.rank - 1 && v.grid.count == shape.dim[shape.rank - 1];
     to.stored = v.grid.count == 1 || stays_last ? v.stored : NULL;
     to.grid.axis = shape.rank - 1;
-    return moved(e, &v, to);
+    return moved(e, v, to, NULL);
 }
 
 static value constant(exporter *e, ir_tensor *t, axis_order order)
@@ -216,8 +250,5 @@ axis_order leading_order(const exporter *e, const ir_node *n)
 
 const char *by_channel(exporter *e, const value *v, const float *values)
 {
-    value list = *v;
-    for (int k = 0; k < list.shape.rank - 1; k++)
-        list.shape.dim[k] = 1;
-    return onnx_reals(e->file, file_shape(&list), values);
+    return along(e, v, v->shape.rank - 1, values);
 }

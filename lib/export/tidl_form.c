@@ -56,6 +56,8 @@ const char *tidl_deviation(const ir_node *n)
 {
     const ir_tensor *y = n->out[0], *input = rounded_input(n);
     const char *fault = n->op == OP_CONV ? weight_fault(n) : NULL;
+    if (!fault && !only_moves(n) && !has_grid(&y->quant) && !y->integer)
+        return "it runs in float, so no pair follows it";
     for (int i = 0; !fault && i <= n->in_count; i++)
         fault = storage_fault(n, i < n->in_count ? n->in[i] : y);
     if (fault)
@@ -64,8 +66,6 @@ const char *tidl_deviation(const ir_node *n)
         return "it takes an input that has a zero point";
     if (only_moves(n))
         return NULL;
-    if (!has_grid(&y->quant) && !y->integer)
-        return "it runs in float, so no pair follows it";
     if (n->in_count > 3 && n->op == OP_CONV)
         return "no pair lies between it and the Add that it includes";
     if (n->op != OP_UNARY && n->epilogue.function)
