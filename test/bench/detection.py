@@ -12,7 +12,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "conformance"))
 from detectors import Detector, matched
-from support import CORPUS, dump, import_net, run, tidlc
+from support import CORPUS, import_net, run, tidlc
 
 YOLOX = {"metaArchType": 6, "confidenceThreshold": 0.1}
 MODELS = {
@@ -51,9 +51,8 @@ def agreement(work):
 def layer_time(title, net, frame):
     profile = json.loads(tidlc("bench", net, "--layers", "--json", input=frame).stdout)
     kept = np.count_nonzero(run(net, frame)[0][0, :, 4])
-    bits = dump(net)["layers"][-1]["input_bits"]
     ms = sum(row["median_ms"] for row in profile["layers"] if "DetectionOutput" in row["types"])
-    print(f"{title}, {bits}-bit heads, {kept} boxes: {ms:.3f} ms of {profile['median_ms']:.2f}")
+    print(f"{title}, {kept} boxes: {ms:.3f} ms of {profile['median_ms']:.2f}")
 
 
 def timing(work):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from onnx.helper import make_node
 from onnx_graphs import LAYERS as RANDOM_LAYERS
 from onnx_graphs import MOVES, OPERATORS, random_model, saved
@@ -316,7 +316,9 @@ def test_a_wrong_mean():
 def test_integer_traces_of_a_quantized_model():
     folder = CORPUS / "models/tflite_resnet8_int8"
     runtime = Interpreter(
-        str(next(folder.glob("*.tflite"))), experimental_preserve_all_tensors=True
+        str(next(folder.glob("*.tflite"))),
+        experimental_preserve_all_tensors=True,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
     )
     runtime.allocate_tensors()
     port = runtime.get_input_details()[0]
