@@ -246,6 +246,24 @@ def test_ssd_matches_opencv(code, clip, tmp_path):
     np.testing.assert_allclose(got, want[:, :, by_class], atol=1e-5)
 
 
+def test_retinanet_heads_outside_onnx_have_efficientdet_s_table(tmp_path):
+    conv = "convolution_param { num_output: 4 kernel_size: 1 stride: 8 }"
+    layers = layer("Convolution", conv, "box") + layer("Convolution", conv, "cls")
+    w, b = normal((4, 3, 1, 1), 4)
+    model = Model(tmp_path, layers, {"box": [0 * w, 0 * b], "cls": [w, b]}, (1, 3, 16, 24))
+    (path := tmp_path / "heads.prototxt").write_text("""tidl_retinanet {
+        box_input: "box" class_input: "cls" score_converter: SIGMOID
+        anchor_param { aspect_ratio: 1 octave_base_scale: 2 scales_per_octave: 1 }
+        detection_output_param {
+          num_classes: 4 background_label_id: -1 code_type: CENTER_SIZE keep_top_k: 1 } }""")
+    (got,) = model.ours(numParamBits=32, metaArchType=5, metaLayersNamesList=path)
+    logits = np.einsum("oc,chw->ohw", w[..., 0, 0], model.x[0, :, ::8, ::8]) + b[:, None, None]
+    label, y, x = np.unravel_index(logits.argmax(), logits.shape)
+    score = 1 / (1 + np.exp(-logits.max()))
+    want = [0, 8 * y - 8, 8 * x - 8, 8 * y + 8, 8 * x + 8, score, label + 1]
+    np.testing.assert_allclose(got, [[want]], atol=1e-4)
+
+
 def test_v1_layers_phases_and_tops_in_place(tmp_path):
     layers = """
         layers { name: "noise" type: POWER bottom: "data" top: "data" include { phase: TRAIN }

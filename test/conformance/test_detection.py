@@ -116,6 +116,27 @@ def test_ssd(code, layout, tmp_path):
     assert_same_rows(select(*joined(levels), background=0, **RULES), got)
 
 
+@pytest.mark.parametrize("family", [1, 3], ids=["pipeline", "prototxt"])
+def test_ssd_keypoints(family, tmp_path):
+    """One square anchor of 24 pixels in each cell, with two keypoints."""
+    d = Detector(tmp_path, pairs(8, CLASSES + 1, [8]))
+    t, grid = d.cells("box8", 8)
+    if family == 1:
+        t = t[..., np.arange(8) ^ 1]  # y comes first
+        anchors = "multiscale_anchor_generator { max_level: 3 anchor_scale: 3 aspect_ratios: 1 "
+        text = PIPELINE.format(classes=CLASSES, anchors=anchors + "scales_per_octave: 1 }")
+        text = text.replace("faster_rcnn_box_coder {", "keypoint_box_coder { num_keypoints: 2")
+    else:
+        body = """box_input: "box8" class_input: "cls8" score_converter: SIGMOID prior_box_param {
+            min_size: 24 variance: [0.125, 0.1, 0.25, 0.2, 0.125, 0.1, 0.125, 0.1] }"""
+        text = block("caffe_ssd", body, "CENTER_SIZE", "all", 0, CLASSES + 1, "num_keypoint: 2")
+    points = np.tile((grid + 0.5) * 8, 2) + t[..., 4:] * np.tile([0.125, 0.1], 2) * 24
+    best = sigmoid(d.cells("cls8", CLASSES + 1)[0])[..., 1:].max(-1).argmax()
+    row = d.detect(family, text)[0][0, 0]
+    got = row[4:] * np.tile(d.size, 2) if family == 1 else row[6:]
+    np.testing.assert_allclose(got, points.reshape(-1, 4)[best], atol=1e-3)
+
+
 @pytest.mark.parametrize("order", [0, 1])
 def test_retinanet(order, tmp_path):
     d, levels = Detector(tmp_path, pairs(24, 6 * CLASSES)), []
