@@ -7,7 +7,7 @@
 
 #define TOLERABLE_GROWTH 0.5 /* of the next layer's noise, for the sake of speed */
 #define MOST_SWEEPS 3
-#define CURVE_RATIO 24      /* the integer epilogue's limit on widest scale / finest scale */
+
 #define LOGIT_STEP 0x1p-10F /* 16 bits then hold all that a sigmoid can tell apart */
 #define SMALLEST_RANGE 1e-20F
 #define RESIDUAL_RATIO 16 /* the integer epilogue's limit on residual scale / output scale */
@@ -110,12 +110,11 @@ static float finest_step(const quantizer *q, const ir_node *n)
     case FN_HARD_SIGMOID: return 0x1p-14F;
     case FN_SILU:
     case FN_GELU:
-    case FN_GELU_TANH: finest = 0.0013F; break;
-    case FN_HARD_SWISH: finest = 0.0004F; break;
+    case FN_GELU_TANH: finest = 0.00062F; break;
+    case FN_HARD_SWISH: finest = 0.0002F; break;
     default: return 0;
     }
-    for (int o = 0; o < ir_channels(n->out[0]); o++)
-        finest = MAX(finest, step_of(q, n->out[0], o) / CURVE_RATIO);
+
     return needs_finer_steps(q, n->out[0], finest) ? 0 : finest;
 }
 

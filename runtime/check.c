@@ -58,8 +58,7 @@ static int is_requant(const rt_job *job, const rt_requant *r, rt_u32 channels)
            (r->kind == RT_PLAIN && !r->clamps ? !r->limits : HOLDS(r->limits, channels, 4)) &&
            (r->kind == RT_PLAIN || HOLDS(r->rest, channels, 4)) &&
            (r->kind < RT_SLOPES || HOLDS(r->gains, channels, 4)) &&
-           (r->kind < RT_EVEN || HOLDS(r->curve, 3 * RT_SEGMENTS, 2)) &&
-           WITHIN(r->segment_bits, 0, r->kind == RT_GATED ? 14 : 11);
+           (r->kind < RT_EVEN || HOLDS(r->curve, 3 * RT_SEGMENTS, 2));
 }
 
 /* What dense and depthwise convolutions share; `channels` is the padded count. */

@@ -25,7 +25,7 @@ typedef enum {
     RT_PLAIN,
     RT_LINEAR, /* with fraction bits, for a residual */
     RT_SLOPES, /* one slope for each sign */
-    RT_GATED,  /* -x clamp(x / 2^(segment_bits + 1) + 1/2, 0, 1) */
+    RT_GATED,  /* -x clamp(x / 2^(bits + 1) + 1/2, 0, 1) */
     RT_EVEN,   /* max(x, 0) + curve(|x|) */
     RT_ODD,    /* sign(x) curve(|x|) */
     RT_REQUANT_KINDS
@@ -35,12 +35,12 @@ typedef enum {
 typedef struct {
     rt_s32 kind;
     rt_ref bias;   /* the sum starts here */
-    rt_ref scale;  /* (multiplier, shift) */
+    rt_ref scale;  /* (multiplier, bits << 8 | shift); a segment of the curve is 2^bits long */
     rt_ref limits; /* (offset, high << 8 | low); RT_PLAIN has them only if it clamps */
     rt_ref rest;   /* (the residual's multiplier, the last multiplier); from RT_LINEAR on */
-    rt_ref gains;  /* (for x >= 0, for x < 0); from RT_SLOPES on */
+    rt_ref gains;  /* (for x >= 0, for x < 0 or RT_EVEN's curve); from RT_SLOPES on */
     rt_ref curve;  /* halves: the segments' constant, then linear, then quadratic terms */
-    rt_s32 segment_bits;
+
     rt_s32 clamps; /* false if the limits are 0 and 255 */
 } rt_requant;
 

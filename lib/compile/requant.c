@@ -76,25 +76,22 @@ static void useful_range(const sum_spec *s, int channel, double *low, double *hi
     }
 }
 
-/* Picks the units, and interpolates each segment at its Chebyshev points. */
-static bool fit_curve(const sum_spec *s, shape *f, rt_requant *r, int16_t *terms)
+/* Picks a channel's unit of x: as fine as its range allows, with 2^bits to a segment or the knee.
+ * Returns those bits, or -1. */
+static int fit_unit(const sum_spec *s, int channel, shape *f)
 {
-    double least = f->domain / SURE_RANGE, low, high;
-    for (int i = 0; i < s->channels; i++) {
-        useful_range(s, i, &low, &high);
-        least =
-            MAX(least, MAX(s->unit[i] * 1.0001, f->kind != RT_ODD ? (high + 0.3) / SURE_RANGE : 0));
-    }
-    if (f->kind == RT_GATED) {
-        r->segment_bits = MIN(ilogb(f->domain / least), 14);
-        f->x_unit = f->y_unit = ldexp(f->domain, -r->segment_bits);
-        return r->segment_bits >= 0;
-    }
-    r->segment_bits = ilogb(f->domain / RT_SEGMENTS / least);
-    if (r->segment_bits < 2)
-        return false;
-    f->x_unit = ldexp(f->domain / RT_SEGMENTS, -r->segment_bits);
-    f->y_unit = f->kind == RT_EVEN ? f->x_unit : (1 - f->centre) / 32000;
+    double low, high, length = f->kind == RT_GATED ? f->domain : f->domain / RT_SEGMENTS;
+    useful_range(s, channel, &low, &high);
+    double least = MAX(f->domain, f->kind == RT_ODD ? 0 : high + 0.3) / SURE_RANGE;
+    int bits = MIN(ilogb(length / MAX(least, s->unit[channel] * 1.0001)), 14);
+    f->x_unit = ldexp(length, -bits);
+    return bits < (f->kind == RT_GATED ? 0 : 1) ? -1 : bits;
+}
+
+/* Interpolates each segment at its Chebyshev points. */
+static void fit_curve(const sum_spec *s, shape *f, int16_t *terms)
+{
+    f->y_unit = f->kind == RT_EVEN ? f->domain / SURE_RANGE / 8 : (1 - f->centre) / 32000;
     const double side = sqrt(3) / 4;
     for (int k = 0; k < RT_SEGMENTS; k++) {
         float x[3], y[3];
@@ -110,7 +107,6 @@ static bool fit_curve(const sum_spec *s, shape *f, rt_requant *r, int16_t *terms
         terms[RT_SEGMENTS + k] = (int16_t)lrint(slope - bend);
         terms[2 * RT_SEGMENTS + k] = (int16_t)lrint(bend);
     }
-    return true;
 }
 
 enum { BIAS, SCALE, LIMITS, REST, GAINS, ARRAYS };
@@ -132,7 +128,11 @@ static bool fit_product(const sum_spec *s, int channel, double v_unit, double li
     double rest =
         rint(s->offset[channel] / s->unit[channel] + ldexp(lift / multiplier, 15 + shift)) +
         floor(ldexp(0.5, shift));
-    if (!(fabs(rest) + s->reach < 0x1p31))
+    /* A channel whose offset always saturates it does so with a smaller one too. */
+    double room = 0x1p31 - 1 - s->reach;
+    if (fabs(rest) > room && room - s->reach >= ldexp(1, 15 + shift))
+        rest = copysign(floor(room), rest);
+    if (!(fabs(rest) <= room))
         return false;
     words[BIAS] = (int32_t)(uint32_t)(int64_t)(rest + s->start[channel]); /* sums wrap */
     words[SCALE] = halves(multiplier, shift);
@@ -151,7 +151,14 @@ static bool fit_channel(const sum_spec *s, shape f, int channel, int32_t *words)
     if (f.kind == RT_PLAIN)
         return fit_product(s, channel, scale, zero, 11, words);
 
+    int bits = f.kind >= RT_GATED ? fit_unit(s, channel, &f) : 0;
+    if (bits < 0)
+        return false;
     double gain[2] = {f.kind == RT_GATED ? -1 : 1, f.kind == RT_ODD ? -1 : 1};
+    if (f.kind == RT_GATED || f.kind == RT_EVEN) {
+        gain[1] = f.y_unit / f.x_unit;
+        f.y_unit = f.x_unit;
+    }
     useful_range(s, channel, &low, &high);
     if (f.kind == RT_SLOPES) {
         gain[1] = e->slopes ? e->slopes[channel] : e->a;
@@ -162,18 +169,31 @@ static bool fit_channel(const sum_spec *s, shape f, int channel, int32_t *words)
     /* As many fraction bits as leave room for the residual, and keep each factor below 1. */
     double ratio = s->residual ? scale_at(s->residual, channel) / scale : 0;
     double factor = f.kind == RT_LINEAR ? s->unit[channel] : f.y_unit * MAX(1, fabs(gain[1]));
-    int fraction = ilogb(MIN(SURE_RANGE / 256 / MAX(ratio, 1), 0.9999 * scale / factor));
-    if (fraction < (s->residual ? 1 : 0))
+    double finest = MAX(256 / SURE_RANGE * MAX(ratio, 1), 1.0001 * factor / scale);
+    if (!(finest < (s->residual ? 0.5 : 1)))
         return false;
-    double v_unit = ldexp(scale, -fraction), residual = rint(ldexp(ratio, fraction + 8));
-    double lift = ldexp(zero, fraction) + f.centre / v_unit -
-                  (s->residual ? zero_at(s->residual, channel) * residual / 256 : 0);
-    words[REST] = halves(residual, MIN(1 << (15 - fraction), 32767));
+    /* The last multiplier may be larger, if that makes the offset a nearly whole number. */
+    double v_unit = 0, lift = 0.5;
+    for (int least = (int)ceil(finest * 32768), last = MIN(least, 32767);
+         last <= MIN(least * 5 / 4, 32767); last += 1 + least / 256) {
+        double unit = last * scale / 32768, residual = rint(ratio * 256 * 32768 / last);
+        double offset = (zero * scale + f.centre) / unit -
+                        (s->residual ? zero_at(s->residual, channel) * residual / 256 : 0);
+        if (!v_unit || fabs(remainder(offset, 1)) < fabs(remainder(lift, 1))) {
+            v_unit = unit;
+            lift = offset;
+            words[REST] = halves(residual, last);
+        }
+        if (f.kind == RT_LINEAR || fabs(remainder(lift, 1)) * v_unit < 0.01 * scale)
+            break;
+    }
     if (f.kind == RT_LINEAR)
         return fit_product(s, channel, v_unit, lift, 15, words);
     words[LIMITS] |= halves(lift, 0);
     words[GAINS] = halves(gain[0] * f.y_unit / v_unit * 32768, gain[1] * f.y_unit / v_unit * 32768);
-    return fabs(lift) < SURE_RANGE + 256 && fit_product(s, channel, f.x_unit, 0, 15, words);
+    bool fits = fabs(lift) < SURE_RANGE + 256 && fit_product(s, channel, f.x_unit, 0, 15, words);
+    words[SCALE] |= bits << 8;
+    return fits;
 }
 
 bool fit_requant(compiler *c, const sum_spec *s, rt_requant *r)
@@ -182,9 +202,10 @@ bool fit_requant(compiler *c, const sum_spec *s, rt_requant *r)
     int16_t terms[3 * RT_SEGMENTS];
     *r = (rt_requant){RT_REAL};
     if (f.kind == RT_REAL || !is_fixed_u8(c, s->out) ||
-        (s->residual && !is_fixed_u8(c, s->residual)) ||
-        (f.kind >= RT_GATED && !fit_curve(s, &f, r, terms)))
+        (s->residual && !is_fixed_u8(c, s->residual)))
         return false;
+    if (f.kind >= RT_EVEN)
+        fit_curve(s, &f, terms);
     size_t count = (size_t)padded_count(s);
     int32_t *arrays = POOL_NEW(c->pool, int32_t, ARRAYS * count);
 

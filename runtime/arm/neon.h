@@ -106,9 +106,10 @@ RT_INLINE vi lookup32(vs_table table, vi indices)
 #define vs_max(a, b) ((vi)vmaxq_s16(S16(a), S16(b)))
 #define vs_left(v, count) ((vi)(U16(v) << (count)))
 #define vs_right(v, count) ((vi)(U16(v) >> (count)))
-#define vs_counts vs_set
+#define vs_left_counts(v) (v)
+#define vs_right_counts(v) ((vi)-S16(v))
 #define vs_left_by(v, counts) ((vi)vshlq_u16(U16(v), S16(counts)))
-#define vs_right_by(v, counts) ((vi)vshlq_u16(U16(v), -S16(counts)))
+#define vs_right_by vs_left_by
 #define vs_pack(a, b) ((vi)vcombine_u8(vqmovun_s16(S16(a)), vqmovun_s16(S16(b))))
 #define vs_if_negative(v, a, b) ((vi)vbslq_s16(U16(S16(v) >> 15), S16(a), S16(b)))
 #define vs_load_u8(p, n) ((vi)vmovl_u8(vcreate_u8(load_upto8(p, n))))

@@ -54,7 +54,7 @@ RT_INLINE vector multiply15(vector v, vector halves)
 typedef struct {
     vector scale, shift, low, high, rest, gains, offset;
     const rt_job *job;
-    int kind, knee_bits, c, index, channels;
+    int kind, c, index, channels;
 } epilogue;
 
 RT_INLINE void start_epilogue(epilogue *e, const rt_job *job, int c, int index, int channels)
@@ -64,7 +64,7 @@ RT_INLINE void start_epilogue(epilogue *e, const rt_job *job, int c, int index, 
                               : Q6_V_vsplat_R(0xff00);
     e->job = job;
     e->kind = r->kind;
-    e->knee_bits = r->segment_bits;
+
     e->c = c;
     e->index = index;
     e->channels = channels;
@@ -96,9 +96,12 @@ RT_INLINE void finish(const epilogue *e, vector sums, const rt_dsp_pixel *at)
         v = saturate16(Q6_Vw_vadd_VwVw(multiply15(v, gain), e->offset));
     }
     if (e->kind == RT_GATED) {
-        vector low = Q6_V_vsplat_R(-(1 << e->knee_bits));
-        vector gate = Q6_Vw_vsub_VwVw(low, clamp(v, low, Q6_V_vsplat_R(1 << e->knee_bits)));
-        v = multiply15(multiply15(v, Q6_Vw_vasl_VwR(gate, 30 - e->knee_bits)), e->gains);
+        vector bits = Q6_V_vand_VV(Q6_Vw_vasr_VwR(e->scale, 8), Q6_V_vsplat_R(15));
+        vector knee = Q6_Vw_vasl_VwVw(Q6_V_vsplat_R(1), bits),
+               low = Q6_Vw_vsub_VwVw(Q6_V_vzero(), knee);
+        vector gate = Q6_Vw_vsub_VwVw(low, clamp(v, low, knee));
+        gate = Q6_Vw_vasl_VwVw(gate, Q6_Vw_vsub_VwVw(Q6_V_vsplat_R(30), bits));
+        v = multiply15(multiply15(v, gate), e->gains);
         v = saturate16(Q6_Vw_vadd_VwVw(v, e->offset));
     }
     if (e->kind >= RT_LINEAR) {

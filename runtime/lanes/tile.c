@@ -24,7 +24,7 @@ int rt_next_tile(const rt_job *job, const rt_plane *p, int most_channels, rt_til
 typedef struct {
     rt_u8 *start;
     int count, length;
-    ptrdiff_t step;                      /* between a run's values */
+    ptrdiff_t pitch, step;               /* between runs, and between a run's values */
     const float *scale, *inverse, *zero; /* of the first value */
     int by_run, by_value;                /* how the grid's index advances */
 } runs;
@@ -37,6 +37,7 @@ RT_INLINE void find_runs(const rt_plane *p, const rt_tile *t, runs *r)
     r->start = rt_pixel(p, t->y, t->x) + t->c * p->channel_step;
     r->count = t->pixels;
     r->length = t->channels;
+    r->pitch = p->step;
     r->step = p->channel_step;
     r->scale = p->grid ? p->grid + (axis == RT_C ? t->c : axis == RT_X ? t->x : 0) : unit_grid;
     r->inverse = r->scale + size;
@@ -117,7 +118,7 @@ RT_INLINE void load_runs(const rt_plane *p, const runs *r, float *to, int type, 
     ptrdiff_t size = p->size;
     const rt_u8 *from = r->start;
     int k, i, n, length = r->length;
-    for (k = 0; k < r->count; k++, from += p->step, to += length) {
+    for (k = 0; k < r->count; k++, from += r->pitch, to += length) {
         vf scale = vf_set(r->scale[r->by_run ? k : 0]), zero = vf_set(r->zero[r->by_run ? k : 0]);
         for (i = 0, n = length; n > 0; i += LANES, n -= LANES)
             vf_store(to + i, vf_load_stored(from + i * size, type, GRID(scale), GRID(zero), n), n);
@@ -130,7 +131,7 @@ RT_INLINE void store_runs(const rt_plane *p, const runs *r, const float *from, i
     ptrdiff_t size = p->size;
     rt_u8 *to = r->start;
     int k, i, n, length = r->length;
-    for (k = 0; k < r->count; k++, to += p->step, from += length) {
+    for (k = 0; k < r->count; k++, to += r->pitch, from += length) {
         vf inverse = vf_set(r->inverse[r->by_run ? k : 0]),
            zero = vf_set(r->zero[r->by_run ? k : 0]);
         for (i = 0, n = length; n > 0; i += LANES, n -= LANES)
@@ -141,20 +142,63 @@ RT_INLINE void store_runs(const rt_plane *p, const runs *r, const float *from, i
 
 #define BY_TYPE(function, values)                                                                  \
     if (p->type == TIDLC_F32)                                                                      \
-        function(p, &r, values, TIDLC_F32, 0);                                                     \
-    else if (p->type == TIDLC_U8 && r.by_value)                                                    \
-        function(p, &r, values, TIDLC_U8, 1);                                                      \
+        function(p, r, values, TIDLC_F32, 0);                                                      \
+    else if (p->type == TIDLC_U8 && r->by_value)                                                   \
+        function(p, r, values, TIDLC_U8, 1);                                                       \
     else if (p->type == TIDLC_U8)                                                                  \
-        function(p, &r, values, TIDLC_U8, 0);                                                      \
-    else if (r.by_value)                                                                           \
-        function(p, &r, values, TIDLC_S16, 1);                                                     \
+        function(p, r, values, TIDLC_U8, 0);                                                       \
+    else if (r->by_value)                                                                          \
+        function(p, r, values, TIDLC_S16, 1);                                                      \
     else                                                                                           \
-        function(p, &r, values, TIDLC_S16, 0)
+        function(p, r, values, TIDLC_S16, 0)
 
 static int has_vector_loop(const rt_plane *p, const runs *r)
 {
     return r->step == p->size &&
            (p->type == TIDLC_F32 || p->type == TIDLC_U8 || p->type == TIDLC_S16);
+}
+
+/* Short runs that follow each other, or repeat, are taken LANES at a time. Takes those from `r`
+ * into `wide`, whose grid and repeated values lie in `room`; returns whether there are any. */
+#define WIDE (LANES * (LANES - 1) + 1)
+
+static int widen_runs(const rt_plane *p, runs *r, runs *wide, float room[4][WIDE])
+{
+    int bytes = r->length * p->size, i, k;
+    if (r->length >= LANES || r->count < 2 * LANES || r->by_run || (r->pitch && r->pitch != bytes))
+        return 0;
+    for (k = 0; k < LANES; k++) {
+        for (i = 0; i < r->length && p->type != TIDLC_F32; i++) {
+            room[0][k * r->length + i] = r->scale[i * r->by_value];
+            room[1][k * r->length + i] = r->inverse[i * r->by_value];
+            room[2][k * r->length + i] = r->zero[i * r->by_value];
+        }
+        for (i = 0; i < bytes && !r->pitch; i++)
+            ((rt_u8 *)room[3])[k * bytes + i] = r->start[i];
+    }
+    *wide = *r;
+    if (p->type != TIDLC_F32) {
+        wide->scale = room[0];
+        wide->inverse = room[1];
+        wide->zero = room[2];
+    }
+    wide->start = r->pitch ? r->start : (rt_u8 *)room[3];
+    wide->count /= LANES;
+    wide->length *= LANES;
+    wide->pitch *= LANES;
+    r->start += wide->count * wide->pitch;
+    r->count %= LANES;
+    return 1;
+}
+
+static void load_vectors(const rt_plane *p, const runs *r, float *to)
+{
+    BY_TYPE(load_runs, to);
+}
+
+static void store_vectors(const rt_plane *p, const runs *r, const float *from)
+{
+    BY_TYPE(store_runs, from);
 }
 
 static void load_slowly(const rt_plane *p, const runs *r, float *to)
@@ -184,7 +228,11 @@ const float *rt_load(const rt_plane *p, const rt_tile *t, float *buffer)
         return place;
     find_runs(p, t, &r);
     if (has_vector_loop(p, &r)) {
-        BY_TYPE(load_runs, buffer);
+        float room[4][WIDE];
+        runs wide;
+        if (widen_runs(p, &r, &wide, room))
+            load_vectors(p, &wide, buffer);
+        load_vectors(p, &r, buffer + count - (ptrdiff_t)r.count * r.length);
     } else {
         load_slowly(p, &r, buffer);
     }
@@ -222,7 +270,13 @@ void rt_store(const rt_plane *p, const rt_tile *t, const float *values)
         r.inverse = &inverse;
     }
     if (has_vector_loop(p, &r)) {
-        BY_TYPE(store_runs, values);
+        float room[4][WIDE];
+        runs wide;
+        if (r.pitch && widen_runs(p, &r, &wide, room)) {
+            store_vectors(p, &wide, values);
+            values += (ptrdiff_t)wide.count * wide.length;
+        }
+        store_vectors(p, &r, values);
         return;
     }
     for (k = 0; k < r.count; k++) {

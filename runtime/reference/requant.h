@@ -39,17 +39,16 @@ RT_INLINE rt_u8 rt_requantize(const rt_job *job, const rt_requant *r, int c, rt_
     rt_s32 v = rt_multiply15(rt_saturate16(sum >> (scale & 31)), RT_HIGH(scale));
     if (r->kind >= RT_SLOPES) {
         rt_s32 gains = RT_ITEMS(job, rt_s32, r->gains)[c];
-        rt_s32 gain =
-            (r->kind == RT_SLOPES || r->kind == RT_ODD) && v < 0 ? RT_LOW(gains) : RT_HIGH(gains);
-        if (r->kind == RT_GATED) {
-            rt_s32 knee = 1 << r->segment_bits;
-            v = rt_multiply15(v,
-                              (-knee - RT_CLAMP(v, -knee, knee)) * (1 << (14 - r->segment_bits)));
-        } else if (r->kind != RT_SLOPES) {
-            rt_s32 y = rt_curve(RT_ITEMS(job, rt_s16, r->curve), r->segment_bits, v);
-            v = r->kind == RT_EVEN ? rt_saturate16(y + RT_MAX(v, 0)) : y;
-        }
-        v = rt_saturate16(rt_multiply15(v, gain) + RT_HIGH(limits));
+        rt_s32 gain = r->kind != RT_GATED && v < 0 ? RT_LOW(gains) : RT_HIGH(gains);
+        int bits = RT_MIN(scale >> 8 & 15, 14), knee = 1 << bits;
+        rt_s32 y = r->kind >= RT_EVEN ? rt_curve(RT_ITEMS(job, rt_s16, r->curve), bits, v) : v;
+        if (r->kind == RT_GATED)
+            y = rt_multiply15(v, (-knee - RT_CLAMP(v, -knee, knee)) * (1 << (14 - bits)));
+        if (r->kind == RT_EVEN)
+            v = (rt_s16)(rt_multiply15(RT_MAX(v, 0), gain) + rt_multiply15(y, RT_LOW(gains)));
+        else
+            v = rt_multiply15(y, gain);
+        v = rt_saturate16(v + RT_HIGH(limits));
     }
     if (r->kind >= RT_LINEAR) {
         rt_s32 rest = RT_ITEMS(job, rt_s32, r->rest)[c];

@@ -48,6 +48,7 @@ RT_INLINE void convert_row(const vf *grids, int length, const rt_u8 *in, rt_u8 *
         vf inverse = grids[OUT_INVERSE], out_zero = grids[OUT_ZERO];
         for (ptrdiff_t i = first; i < count; i += length) {
             int n = count - (int)i;
+            __builtin_prefetch((const void *)((uintptr_t)in + i * size_of(from) + 2048));
             vf x = vf_load_stored(in + i * size_of(from), from, scale, zero, n);
             vf_store_stored(out + i * size_of(to), to, x, inverse, out_zero, n);
         }

@@ -46,6 +46,14 @@ void rt_load_epilogue(const rt_job *job, const rt_requant *r, const lane_map *ma
     UNROLL
     for (int q = 0; q < 4; q++)
         e->shift[q] = vi_shift_counts(words[q] & 31);
+    for (int i = 0; i < 2 && r->kind >= RT_GATED; i++) {
+        vi bits = vs_right(low[i], 8) & vs_set(15),
+           length = vs_left_by(vs_set(1), vs_left_counts(bits));
+        bool gated = r->kind == RT_GATED;
+        e->bound[i] = gated ? length : vs_subtract(vs_left(length, 4), vs_set(1));
+        e->up[i] = vs_left_counts(vs_subtract(vs_set(15 - gated), bits));
+        e->down[i] = gated ? vs_subtract(vi_set(0), length) : vs_right_counts(bits);
+    }
     if (r->limits) {
         load_words(job, r->limits, map, words);
         split_words(words, e->lift, low);
@@ -59,11 +67,6 @@ void rt_load_epilogue(const rt_job *job, const rt_requant *r, const lane_map *ma
     if (r->kind >= RT_SLOPES) {
         load_words(job, r->gains, map, words);
         split_words(words, e->gain, e->negative_gain);
-        int bits = r->segment_bits;
-        e->bound = vs_set(r->kind == RT_GATED ? 1 << bits : (RT_SEGMENTS << bits) - 1);
-        e->negative_bound = vs_set(-(1 << bits));
-        e->up = vs_counts(15 - bits - (r->kind == RT_GATED));
-        e->down = vs_counts(bits);
     }
     for (int i = 0; i < 3 && r->kind >= RT_EVEN; i++)
         e->curve[i] = vs_load_table(RT_ITEMS(job, rt_s16, r->curve) + i * RT_SEGMENTS);

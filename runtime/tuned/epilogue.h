@@ -10,7 +10,7 @@ typedef struct {
     int kind, clamps;
     vi shift[4], multiplier[2], low, high;
     vi residual[2], last[2], lift[2], gain[2], negative_gain[2];
-    vi bound, negative_bound, up, down;
+    vi bound[2], up[2], down[2]; /* shifts; but with RT_GATED, `down` is -bound */
     vs_table curve[3];
 } epilogue;
 
@@ -66,9 +66,9 @@ RT_INLINE void curve(const epilogue *e, const vi *x, vi *y, int count)
 {
     vi segment[4], w[4];
     EACH(w[i] = vs_abs(x[i]));
-    EACH(w[i] = vs_min(w[i], e->bound));
-    EACH(segment[i] = vs_right_by(w[i], e->down));
-    EACH(w[i] = vs_left_by(w[i], e->up) & vs_set(0x7fff));
+    EACH(w[i] = vs_min(w[i], e->bound[i % 2]));
+    EACH(segment[i] = vs_right_by(w[i], e->down[i % 2]));
+    EACH(w[i] = vs_left_by(w[i], e->up[i % 2]) & vs_set(0x7fff));
     EACH(y[i] = vs_lookup(e->curve[2], segment[i]));
     UNROLL
     for (int term = 1; term >= 0; term--) {
@@ -87,11 +87,11 @@ RT_INLINE void finish_halves(const epilogue *e, vi *v, const vi *residuals, int 
     vi y[4];
     if (e->kind == RT_EVEN) {
         curve(e, v, y, count);
-        EACH(v[i] = vs_add(y[i], vs_max(v[i], vi_set(0))));
-        EACH(v[i] = vs_multiply15(v[i], e->gain[i % 2]));
+        EACH(v[i] = vs_multiply15(vs_max(v[i], vi_set(0)), e->gain[i % 2]));
+        EACH(v[i] = vs_add_wrapping(v[i], vs_multiply15(y[i], e->negative_gain[i % 2])));
     } else if (e->kind == RT_GATED) {
-        EACH(y[i] = vs_min(vs_max(v[i], e->negative_bound), e->bound));
-        EACH(y[i] = vs_left_by(vs_subtract(e->negative_bound, y[i]), e->up));
+        EACH(y[i] = vs_min(vs_max(v[i], e->down[i % 2]), e->bound[i % 2]));
+        EACH(y[i] = vs_left_by(vs_subtract(e->down[i % 2], y[i]), e->up[i % 2]));
         EACH(v[i] = vs_multiply15(v[i], y[i]));
         EACH(v[i] = vs_multiply15(v[i], e->gain[i % 2]));
     } else if (e->kind != RT_LINEAR) {

@@ -101,6 +101,15 @@ RT_INLINE void add_runs(const gemm *g, tile sums, const rt_u8 *const *in, gemm_k
     } while (++run < g->runs);
 }
 
+/* Pixels that fill their parts and follow each other are one vector. */
+RT_INLINE void store_pixels(rt_u8 *out, ptrdiff_t apart, vi bytes, int parts, int n)
+{
+    if (parts > 1 && apart == VBYTES / parts && n == VBYTES / parts)
+        vi_store(out, vb_in_order(bytes));
+    else
+        vb_scatter(out, apart, vb_in_order(bytes), parts, n);
+}
+
 /* The epilogue takes four vectors: those of `parts` pixels, or in a small tile, one pixel's again
  * and again. */
 RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int pixels)
@@ -117,8 +126,7 @@ RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int
         UNROLL
         for (int m = 0; m < pixels; m += together)
             if (m < count)
-                vb_scatter(out + m * step, apart, vb_in_order(to_bytes(e, HALF(m, 0), HALF(m, 1))),
-                           parts, n);
+                store_pixels(out + m * step, apart, to_bytes(e, HALF(m, 0), HALF(m, 1)), parts, n);
         return;
     }
     UNROLL
@@ -135,8 +143,8 @@ RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int
         int next = m + together < count ? m + together : m;
         vi v[4] = {halves[m][0], halves[m][1], halves[next][0], halves[next][1]};
         finish_halves(e, v, g->residual ? (vi[]){residuals[m], residuals[next]} : NULL, 4);
-        vb_scatter(out + m * step, apart, vb_in_order(v[0]), parts, n);
-        vb_scatter(out + next * step, apart, vb_in_order(v[1]), parts, n);
+        store_pixels(out + m * step, apart, v[0], parts, n);
+        store_pixels(out + next * step, apart, v[1], parts, n);
     }
 }
 

@@ -17,7 +17,8 @@
  *   vb_load_between(p, from, to, fill)   optional: only those bytes are read
  *   vs_set, vs_add (saturating), vs_subtract, vs_multiply15, vs_abs, vs_min, vs_max, vs_left,
  *   vs_right (unsigned), vs_if_negative(v, a, b), vs_table, vs_load_table, vs_lookup
- *   vs_add_wrapping, vs_left_by(v, counts), vs_right_by; their counts come from vs_counts
+ *   vs_add_wrapping, vs_left_by(v, counts), vs_right_by; through vs_left_counts and
+ *   vs_right_counts, of 1 to 15 for the latter
  *   vs_load_u8(p, n), vb_min, vb_max, vb_lookup(table, bytes), vf_fused(a, b, c)
  *   vi_add_product(sum, a, b)    a has 16 bits, with zeros above them; b fits 16 bits
  *   vi_dot_pair(sum, a, w)       two S16 products; a is from vi_set, and w through vi_pairs

@@ -37,9 +37,10 @@ typedef struct {
     ((vi)((high) ? _mm256_permute2x128_si256((vm)(a), (vm)(b), 0x31)                               \
                  : _mm256_permute2x128_si256((vm)(a), (vm)(b), 0x20)))
 
-#define vs_counts(count) ((vi){count})
-#define vs_left_by(v, counts) ((vi)_mm256_sll_epi16((vm)(v), _mm256_castsi256_si128((vm)(counts))))
-#define vs_right_by(v, counts) ((vi)_mm256_srl_epi16((vm)(v), _mm256_castsi256_si128((vm)(counts))))
+/* Lanes of 16 bits have no shifts of their own, so they are multiplied. */
+#define vs_right_counts(v) vs_left_counts(vs_subtract(vs_set(16), v))
+#define vs_left_by(v, counts) X2(mullo_epi16, v, counts)
+#define vs_right_by(v, counts) X2(mulhi_epu16, v, counts)
 #define vs_if_negative(v, a, b)                                                                    \
     ((vi)_mm256_blendv_epi8((vm)(b), (vm)(a), _mm256_srai_epi16((vm)(v), 15)))
 #define vs_load_u8(p, n) ((vi)_mm256_cvtepu8_epi16((__m128i)load_upto16(p, n)))
@@ -71,6 +72,11 @@ RT_INLINE vi vs_lookup(vs_table table, vi indices)
 {
     return vb_shuffle(table.low, indices | vs_set(0x8000)) |
            vb_shuffle(table.high, vs_left(indices, 8) | vs_set(0x80));
+}
+
+RT_INLINE vi vs_left_counts(vi v)
+{
+    return X2(sllv_epi32, vi_set(1), v & 15) | X2(sllv_epi32, vi_set(1 << 16), v >> 16 & 15);
 }
 
 /* With the intrinsics, compilers collect products, for which they have no registers. */

@@ -39,7 +39,8 @@ typedef vi vs_table;
                                         : _mm256_maskz_loadu_epi16(FIRST(n), p)))
 #define vi_close_gaps(v) X2(permutexvar_epi32, ((vi){0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14}), v)
 
-#define vs_counts vs_set
+#define vs_left_counts(v) (v)
+#define vs_right_counts(v) (v)
 #define vs_left_by(v, counts) X2(sllv_epi16, v, counts)
 #define vs_right_by(v, counts) X2(srlv_epi16, v, counts)
 #define vs_if_negative(v, a, b)                                                                    \

@@ -18,6 +18,7 @@ import numpy as np
 import onnx
 
 ROOT = Path(__file__).resolve().parents[2]
+os.environ["CI"] = "true"  # turns off OpenVINO's and NNCF's usage reports
 BUILD = Path(os.environ.get("TIDLC_BUILD", ROOT / "build"))
 TIDLC = BUILD / "examples/tidlc"
 
@@ -28,12 +29,9 @@ Run = Callable[[], object]
 class Model:
     name: str
     path: Path
-    frames: np.ndarray  # real values, joined on the first axis
+    frames: np.ndarray  # real values of some inputs, along an extra first axis
     folder: Path  # for what is made from it
     quantized: bool = False
-
-    def each_frame(self) -> list[np.ndarray]:
-        return [frame[None] for frame in self.frames]
 
 
 def made(path: Path, make: Callable[[Path], object]) -> Path:
@@ -46,10 +44,10 @@ def tidlc_net(model: Model, bits: int) -> Path:
     def make(net: Path) -> None:
         command = [TIDLC, "import", model.path, "--outputNetFile", net]
         if not model.quantized:
-            np.save(frames := model.folder / "frames.npy", model.frames)
+            np.save(frames := model.folder / "frames.npy", np.concatenate(model.frames))
             command += ["--inData", frames, "--numParamBits", str(bits)]
         if model.path.suffix == ".onnx":
-            height, width = map(str, model.frames.shape[2:])
+            height, width = map(str, model.frames.shape[3:])
             command += ["--inHeight", height, "--inWidth", width]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
@@ -98,7 +96,7 @@ def onnx_quantized(model: Model) -> Path:
         onnx.save(source, plain := model.folder / "plain.onnx")
         q.quant_pre_process(plain, plain, skip_symbolic_shape=True)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(inputs[0].type.tensor_type.elem_type)
-        feeds = iter({inputs[0].name: frame.astype(dtype)} for frame in model.each_frame())
+        feeds = iter({inputs[0].name: frame.astype(dtype)} for frame in model.frames)
 
         class Reader(q.CalibrationDataReader):
             def get_next(self) -> Any:
@@ -133,14 +131,14 @@ def openvino_model(model: Model, bits: int) -> Path:
 
     def make(path: Path) -> None:
         graph = openvino.Core().read_model(model.path)
-        graph.reshape(list(model.frames[:1].shape))
+        graph.reshape(list(model.frames[0].shape))
         if bits == 8 and not model.quantized:
             import nncf
 
             nncf.set_log_level(logging.ERROR)
             graph = nncf.quantize(
                 graph,
-                nncf.Dataset(model.each_frame()),
+                nncf.Dataset(list(model.frames)),
                 subset_size=len(model.frames),
                 advanced_parameters=nncf.AdvancedQuantizationParameters(
                     disable_bias_correction=True
@@ -174,7 +172,7 @@ def tflite_quantized(model: Model) -> Path:
         shape = Interpreter(str(source)).get_input_details()[0]["shape"]
         calibrator = wrapper.CalibrationWrapper(content, [], [])
         calibrator.Prepare()
-        for frame in model.each_frame():
+        for frame in model.frames:
             same = frame.shape == tuple(shape)
             calibrator.FeedTensor([np.ascontiguousarray(frame if same else np.moveaxis(frame, 1, 3))])
         f32, s8, s32 = (np.dtype(kind).num for kind in "fbi")
@@ -191,7 +189,7 @@ def tflite_model(model: Model) -> Path:
             source = onnx.load(model.path)
             weights = {tensor.name for tensor in source.graph.initializer}
             first = next(entry for entry in source.graph.input if entry.name not in weights)
-            for dim, size in zip(first.type.tensor_type.shape.dim, model.frames[:1].shape):
+            for dim, size in zip(first.type.tensor_type.shape.dim, model.frames[0].shape):
                 dim.dim_value = size
             onnx.save(source, Path(folder, "m.onnx"))
             # Without this file, it downloads one.
@@ -219,7 +217,7 @@ def open_litert(path: Path, threads: int) -> Run:
 
 def forms(model: Model, threads: int, isa: str | None) -> dict[str, Callable[[], Run]]:
     """How to open each form that applies."""
-    frame = model.frames[:1]
+    frame = model.frames[0]
     found: dict[str, Callable[[], Run]] = {
         "tidlc int8": lambda: open_tidlc(tidlc_net(model, 8), threads, isa),
         "OpenVINO int8": lambda: open_openvino(openvino_model(model, 8), frame, threads, "f32"),

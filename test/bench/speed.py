@@ -19,7 +19,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from runners import BUILD, ROOT, TIDLC, Model, Run, forms, tidlc_net
+from runners import BUILD, ROOT, TIDLC, Model, Run, forms, made, tidlc_net
+from shapes import MAKERS
 
 SETS = {
     "mobile": """mobilenet_v2 mobilenet_v3_small shufflenet_v2_x1_0 efficientnet_b0 onnx_yolox_nano
@@ -30,6 +31,7 @@ SETS = {
     "onnx": """onnx_squeezenet_fp16 onnx_cifar10_cnn onnx_yunet_n_320 onnx_fastestdet
         onnx_yolox_nano onnx_ultraface_slim320 onnx_ppocr_v3_det onnx_ppocr_cls
         onnx_super_resolution""",
+    "wide": " ".join(MAKERS),
 }
 BURST_SECONDS = 0.025  # more with threads, which the system needs time to spread
 REST_SECONDS = 0.08  # with several threads, so that the last runtime's threads stop spinning
@@ -42,12 +44,17 @@ def find_model(name: str, work: Path) -> Model:
     if source.is_dir():
         path = next(p for p in source.iterdir() if p.suffix in (".onnx", ".tflite"))
         x = np.load(source / "input_0.npy")
-        frames = np.concatenate([np.roll(x, 7 * i, 2) for i in range(4)])
+        frames = np.stack([np.roll(x, 7 * i, 2) for i in range(4)])
         return Model(name, path, frames, folder, name.endswith("int8"))
     path = Path(os.environ.get("TIDLC_ZOO", "."), f"{name}.onnx")
-    dims = onnx.load(path).graph.input[0].type.tensor_type.shape.dim
-    shape = [4] + [dim.dim_value for dim in dims[1:]]
-    return Model(name, path, np.random.default_rng(0).standard_normal(shape, "f"), folder)
+    if name in MAKERS:
+        path = made(folder / f"{name}.onnx", MAKERS[name])
+
+    def make(file: Path) -> None:
+        dims = onnx.load(path).graph.input[0].type.tensor_type.shape.dim
+        np.save(file, np.random.default_rng(0).standard_normal([4, *(d.dim_value for d in dims)], "f"))
+
+    return Model(name, path, np.load(made(folder / "noise.npy", make)), folder)
 
 
 def burst(run: Run, seconds: float) -> float:
@@ -137,7 +144,6 @@ def main() -> None:
     parser.add_argument("--least", action="store_true", help="the best burst, on a busy machine")
     parser.add_argument("--work", type=Path, default=BUILD / "bench", help="keeps converted models")
     args = parser.parse_args()
-    os.environ["CI"] = "true"  # turns off OpenVINO's and NNCF's usage reports
     if args.isa == "avx2":
         os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
         args.forms = args.forms or "OpenVINO (int8$|float)"

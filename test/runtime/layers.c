@@ -134,7 +134,7 @@ static rt_plane *add_plane(sample *s, int type, int height, int width, int chann
 
 static rt_plane *add_image(sample *s, int type)
 {
-    int height = between(s, 1, s->size), width = between(s, 1, s->size * ONE_OF(s, 1, 1, 4));
+    int height = between(s, 1, s->size), width = between(s, 1, s->size * ONE_OF(s, 1, 1, 8));
     return add_plane(s, type, height, width, some_channels(s));
 }
 
@@ -178,7 +178,9 @@ static rt_requant draw_requant(sample *s, int channels, int bits, bool residual)
     r.rest = add_halves(s, channels, 0, 32767, 256, 1024);
     r.gains = add_halves(s, channels, 1, 32767, -32767, 32767);
     r.curve = add_values(s, TIDLC_S16, 3 * RT_SEGMENTS);
-    r.segment_bits = between(s, 0, r.kind == RT_GATED ? 14 : 11);
+    for (int i = 0; r.kind >= RT_GATED && i < channels; i++)
+        ((rt_s32 *)s->net.section[RT_WORDS])[r.scale + (rt_u32)i] |=
+            (r.kind == RT_GATED ? between(s, 0, 14) : between(s, 1, 11)) << 8;
     return r;
 }
 
@@ -389,8 +391,13 @@ static void draw_elementwise(sample *s)
         transpose(s, in);
     if (converts)
         p->finish = (rt_finish){.low = -INFINITY, .high = INFINITY};
-    for (int i = converts ? 1 : between(s, 1, 3); i > 0; i--)
-        add_like(s, some_type(s), in);
+    for (int i = converts ? 1 : between(s, 1, 3); i > 0; i--) {
+        rt_plane *other = add_like(s, some_type(s), in);
+        if (i > 1 && one_in(s, 3)) {
+            other->step = 0;
+            allocate(s, other);
+        }
+    }
 }
 
 static void draw_reduce(sample *s)
