@@ -58,7 +58,9 @@ def main() -> None:
     for name in SETS.get(args.names, args.names).replace(",", " ").split():
         chosen = [f for f in forms(find_model(name, args.work), 1, None) if f.endswith("int8")]
         found = {form: pair for form in chosen if (pair := measure(name, form, args.work))}
-        print(f"{name:34}", ", ".join(f"{f} {ms:.2f} ms {mb:.1f} MB" for f, (ms, mb) in found.items()))
+        print(
+            f"{name:34}", ", ".join(f"{f} {ms:.2f} ms {mb:.1f} MB" for f, (ms, mb) in found.items())
+        )
         ours = found.pop("tidlc int8")
         for i in range(2):
             ratios[i].append(min(pair[i] for pair in found.values()) / max(ours[i], 0.01))

@@ -174,7 +174,9 @@ def tflite_quantized(model: Model) -> Path:
         calibrator.Prepare()
         for frame in model.frames:
             same = frame.shape == tuple(shape)
-            calibrator.FeedTensor([np.ascontiguousarray(frame if same else np.moveaxis(frame, 1, 3))])
+            calibrator.FeedTensor(
+                [np.ascontiguousarray(frame if same else np.moveaxis(frame, 1, 3))]
+            )
         f32, s8, s32 = (np.dtype(kind).num for kind in "fbi")
         path.write_bytes(calibrator.QuantizeModel(f32, f32, True, s8, s32, False, False))
 

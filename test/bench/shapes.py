@@ -16,7 +16,9 @@ class Builder:
         self.random = np.random.default_rng(0)
 
     def constant(self, values: np.ndarray) -> str:
-        self.constants.append(numpy_helper.from_array(values.astype("f"), f"k{len(self.constants)}"))
+        self.constants.append(
+            numpy_helper.from_array(values.astype("f"), f"k{len(self.constants)}")
+        )
         return self.constants[-1].name
 
     def node(self, kind: str, inputs: list[str], channels: int = 0, **attributes: object) -> str:
@@ -29,7 +31,9 @@ class Builder:
         shape = out, self.channels[x] // groups, size, size
         w = self.constant(self.random.normal(0, (2 / np.prod(shape[1:])) ** 0.5, shape))
         inputs = [x, w, self.constant(self.random.normal(0, 0.1, out))]
-        return self.node("Conv", inputs, out, pads=[size // 2] * 4, strides=[stride] * 2, group=groups)
+        return self.node(
+            "Conv", inputs, out, pads=[size // 2] * 4, strides=[stride] * 2, group=groups
+        )
 
     def relu(self, x: str) -> str:
         return self.node("Relu", [x])

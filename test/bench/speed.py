@@ -52,7 +52,9 @@ def find_model(name: str, work: Path) -> Model:
 
     def make(file: Path) -> None:
         dims = onnx.load(path).graph.input[0].type.tensor_type.shape.dim
-        np.save(file, np.random.default_rng(0).standard_normal([4, *(d.dim_value for d in dims)], "f"))
+        np.save(
+            file, np.random.default_rng(0).standard_normal([4, *(d.dim_value for d in dims)], "f")
+        )
 
     return Model(name, path, np.load(made(folder / "noise.npy", make)), folder)
 
@@ -126,12 +128,16 @@ def report(names: list[str], threads: int, args: argparse.Namespace) -> None:
         for label, value in found.items():
             summary.setdefault(label, []).append(value)
         share = macs / ms["tidlc int8"] / 1e6 / peak / threads
-        print(f"{name:34} {found.get('fastest peer / int8', 0):5.2f}x {share:4.0%} of peak  ", end="")
+        print(
+            f"{name:34} {found.get('fastest peer / int8', 0):5.2f}x {share:4.0%} of peak  ", end=""
+        )
         print(", ".join(f"{form} {value:.4g}" for form, value in ms.items()), flush=True)
     print(f"{threads} thread(s), in ms; a core's peak is {peak:.0f} GMAC/s")
     for label, values in summary.items():
         mean = statistics.geometric_mean(values)
-        print(f"  {label:20} geometric mean {mean:.2f}, from {min(values):.2f} to {max(values):.2f}")
+        print(
+            f"  {label:20} geometric mean {mean:.2f}, from {min(values):.2f} to {max(values):.2f}"
+        )
 
 
 def main() -> None:

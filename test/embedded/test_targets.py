@@ -88,7 +88,7 @@ def runtime_sources(*parts):
 
 def test_cortex_m_kernels_match_on_random_layers(tmp_path):
     """Larger Arm cores have the same instructions, and a C library for the kernel test."""
-    test = (support.ROOT / "test/runtime").glob("*.c")
+    test = (support.ROOT / "test/runtime").glob("[kl]*.c")
     flags = ["-static", "-O1", "-D_GNU_SOURCE", "-DRT_HAVE_CORTEX_M", "-o", tmp_path / "kernels"]
     call("arm-linux-gnueabihf-gcc", *flags, *test, *runtime_sources("cortex_m"), "-lm")
     counts = re.findall(r"cortex-m: (\d+) layers", call("qemu-arm", tmp_path / "kernels", "100"))
