@@ -75,7 +75,10 @@ static void translate_node(void *arg)
             return;
     }
     t->variant = op->variant;
-    op->translate(t);
+    if (s->dialect->around)
+        s->dialect->around(t, op->translate);
+    else
+        op->translate(t);
 
     for (int i = 0; i < n->attr_count; i++) {
         const char *name = n->attrs[i].name;

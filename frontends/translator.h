@@ -42,6 +42,8 @@ typedef struct {
     int image_layout;                 /* of its 4-D ports, unless the model shows otherwise */
     /* Optional. Rewrites a copy of the model before translation, for patterns of several nodes. */
     void (*prepare)(pool *p, src_model *model);
+    /* Optional. Calls a translation, and adds what any node of the dialect may ask for. */
+    void (*around)(translator *t, void (*translate)(translator *));
 } tr_dialect;
 
 extern const tr_dialect caffe_dialect, tensorflow_dialect, onnx_dialect, tflite_dialect;

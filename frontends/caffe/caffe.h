@@ -27,6 +27,9 @@ int caffe_int(translator *t, const char *name, int absent);
 /* The first bottom, which must be [N, C, H, W]. */
 ir_tensor *caffe_image(translator *t);
 
+/* The dialect's `around`. */
+void caffe_with_ranges(translator *t, void (*translate)(translator *));
+
 enum { CAFFE_CONVOLUTION, CAFFE_DEPTHWISE, CAFFE_DECONVOLUTION };
 void caffe_convolution(translator *t);
 void caffe_pooling(translator *t);

@@ -459,5 +459,9 @@ static const tr_operator layers[] = {
     {NULL},
 };
 
-const tr_dialect caffe_dialect = {"Caffe", caffe_read, (const tr_operator *const[]){layers, NULL},
-                                  "quantization_param*", TIDLC_LAYOUT_NCHW};
+const tr_dialect caffe_dialect = {"Caffe",
+                                  caffe_read,
+                                  (const tr_operator *const[]){layers, NULL},
+                                  "quantization_param*",
+                                  TIDLC_LAYOUT_NCHW,
+                                  .around = caffe_with_ranges};

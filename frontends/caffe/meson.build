@@ -1,1 +1,1 @@
-frontends_sources += files('layers.c', 'network.c', 'spatial.c', 'ssd.c', 'weights.c')
+frontends_sources += files('layers.c', 'network.c', 'ranges.c', 'spatial.c', 'ssd.c', 'weights.c')

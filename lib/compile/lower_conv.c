@@ -247,6 +247,13 @@ void lower_conv(compiler *c, const ir_node *n)
     int type = views->quant.type, inputs = n->in_count - 2;
     bool fixed = n->fixed && !c->options->floating && (type == TIDLC_U8 || type == TIDLC_S16);
     bool depthwise = ir_is_depthwise(n);
+    /* Wide sums have the zero point's share in their offset, which does not follow a range. */
+    if (fixed && n->fixed->bits > 8 && gain_of(c, &views->quant) && zero_at(&views->quant, 0)) {
+        ir_quant centred = views->quant;
+        centred.type = type = TIDLC_S16;
+        centred.zero = POOL_NEW(c->pool, int, 1);
+        views[0] = stored_as(c, *views, centred);
+    }
     views[0] = packed(c, fixed || depthwise ? *views : stored_as(c, *views, float_storage));
     if (inputs > 1)
         views[1] = packed(c, view_of(c, n->in[3]));

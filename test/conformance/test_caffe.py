@@ -6,6 +6,7 @@ import pytest
 from support import (
     CORPUS,
     corpus_folders,
+    dump,
     import_net,
     load_outputs,
     needs_corpus,
@@ -310,6 +311,26 @@ def test_edited_pad_follows_the_prototxt_and_warns_with_both(tmp_path):
 def test_refusals_name_the_cause(layers, blobs, words, tmp_path):
     message = Model(tmp_path, layers, {"y": blobs}).refusal()
     assert all(word in message for word in words), message
+
+
+@pytest.mark.parametrize(
+    "ranges",
+    [
+        "bw_layer_out: 8 fl_layer_out: 4 unsigned_layer_out: true",
+        "qparam_out { quantize: true min: 0 max: 15.9375 }",
+    ],
+)
+def test_style_0_takes_the_trained_ranges(ranges, tmp_path):
+    conv = "convolution_param { num_output: 6 kernel_size: 1 bias_term: false }"
+    first = layer("Convolution", conv + " quantization_param { fl_layer_in: 5 }", name="a")
+    last = layer("Convolution", conv, bottoms="a")
+    weights = dict.fromkeys("ay", normal((6, 6, 1, 1)))
+    relu = layer("ReLU", f"quantization_param {{ {ranges} }}", "r", "a", "a")
+    model = Model(tmp_path, first + relu + last, weights)
+    assert sqnr(*model.ours(), *model.ours(quantizationStyle=0)) > 30
+    assert [0.0625] in [each["output_scales"] for each in dump(model.net)["layers"]]
+    model = Model(tmp_path, first + layer("ReLU", "", "r", "a", "a") + last, weights)
+    assert "have no range" in refusal(model.text, inputParamsFile=model.params, quantizationStyle=0)
 
 
 def test_truncated_weights_are_refused(tmp_path):

@@ -36,6 +36,7 @@ static void read_frame(void *user, int index, void *const *inputs)
         x[i] = i / DEPTH == 1 ? 1 : i / DEPTH == 2 ? -1 : x[i];
         x[i] = t->pixels ? (rintf(x[i] * 127.5F + 127.5F) - 127.5F) / 128 : x[i];
         x[i] *= t->gain && index < UNSEEN ? t->gain(index) : 1;
+        x[i] *= t->unseen_gain != 0 && index >= UNSEEN ? t->unseen_gain : 1;
     }
     x[0] = t->spike != 0 && index < UNSEEN ? t->spike : x[0];
 }

@@ -23,6 +23,7 @@ typedef struct trial {
     int frames, reads;
     bool pixels;                   /* frames are normalized 8-bit values */
     float (*gain)(int frame);      /* of each frame; may be NULL */
+    float unseen_gain;             /* of the frames that are evaluated; 0 is 1 */
     float spike;                   /* if not 0, the first value of every frame */
     void (*build)(struct trial *); /* NULL is mobile_net */
     const char *keys;              /* "key value key value" */

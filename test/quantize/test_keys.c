@@ -102,6 +102,24 @@ static void moving_ranges(void **state)
     assert_true(QUANTIZED(.keys = MIN_MAX "quantRangeUpdateFactor 0.25")->g->range_update == 0);
 }
 
+#define MOVING "quantizationStyle 1 quantRangeUpdateFactor "
+
+static void ranges_follow_the_frames(void **state)
+{
+    (void)state;
+    static const char *const keys[][2] = {
+        {MOVING "0 numParamBits 8", MOVING "0.5 numParamBits 8"},
+        {MOVING "0 numParamBits 16", MOVING "0.5 numParamBits 16"},
+        {MOVING "0 numParamBits 16 numFeatureBits 8",
+         MOVING "0.5 numParamBits 16 numFeatureBits 8"}};
+    for (int k = 0; k < COUNT_OF(keys); k++) {
+        trial *t = QUANTIZED(.keys = keys[k][1], .unseen_gain = 3);
+        double first = sqnr(t, false);
+        assert_above(first, sqnr(QUANTIZED(.keys = keys[k][0], .unseen_gain = 3), false) + 6);
+        assert_near(sqnr(t, false), first, 1e-9); /* a new instance starts afresh */
+    }
+}
+
 static float rising(int frame)
 {
     return (float)(frame + 1);
@@ -311,12 +329,13 @@ static void params_file(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {TRIAL_TEST(symmetric_styles),  TRIAL_TEST(asymmetric_style),
-                                       TRIAL_TEST(supplied_ranges),   TRIAL_TEST(moving_ranges),
-                                       TRIAL_TEST(range_keys),        TRIAL_TEST(percentile_keys),
-                                       TRIAL_TEST(weight_range_keys), TRIAL_TEST(bias_keys),
-                                       TRIAL_TEST(layer_bits),        TRIAL_TEST(widths),
-                                       TRIAL_TEST(name_lists),        TRIAL_TEST(refusals),
-                                       TRIAL_TEST(params_file)};
+    const struct CMUnitTest tests[] = {
+        TRIAL_TEST(symmetric_styles), TRIAL_TEST(asymmetric_style),
+        TRIAL_TEST(supplied_ranges),  TRIAL_TEST(moving_ranges),
+        TRIAL_TEST(range_keys),       TRIAL_TEST(ranges_follow_the_frames),
+        TRIAL_TEST(percentile_keys),  TRIAL_TEST(weight_range_keys),
+        TRIAL_TEST(bias_keys),        TRIAL_TEST(layer_bits),
+        TRIAL_TEST(widths),           TRIAL_TEST(name_lists),
+        TRIAL_TEST(refusals),         TRIAL_TEST(params_file)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
