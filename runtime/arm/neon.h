@@ -72,6 +72,7 @@ RT_INLINE vi lookup32(vs_table table, vi indices)
 
 #define vf_set(x) ((vf)vdupq_n_f32(x))
 #define vf_from_int(v) ((vf)vcvtq_f32_s32(S32(v)))
+#define vf_permute(v, lanes) ((vf)vb_shuffle((vi)(v), (lanes)*0x04040404 + 0x03020100))
 #define vf_bits(v) ((vi)(v))
 #define vf_from_bits(v) ((vf)(v))
 #define vf_if_less(a, b, x, y) ((vf)vbslq_f32(U32((a) < (b)), F32(x), F32(y)))

@@ -1,6 +1,8 @@
 /* Every interpolating resize: a weighted sum of input rows, then of that row's pixels. */
 #include "runtime/lanes/maths.h"
 
+#include <limits.h>
+
 /* `blend` has a pixel for each input column, after one for the fill. */
 static void blend_rows(const rt_job *job, int y, float *blend, float *buffer)
 {
@@ -70,8 +72,95 @@ static void run_resize(const rt_job *job)
     }
 }
 
+#if LANES > 1
+/* With few channels, a vector spans several output pixels. When the image grows, each tap's values
+ * for it lie within one vector of the blended row. */
+typedef struct {
+    vi lanes;
+    vf weights;
+} spread;
+
+/* Fills a spread and its place in the row for each vector and tap, unless `spreads` is NULL.
+ * Returns whether all fit. */
+static int plan_spreads(const rt_job *job, spread *spreads, int *places)
+{
+    const rt_resize *p = (const rt_resize *)job->params;
+    int channels = job->out->channels, count = job->out->width * channels, taps = p->taps[1], first,
+        k, i;
+    for (first = 0; first < count; first += LANES) {
+        for (k = 0; k < taps; k++) {
+            int least = INT_MAX, most = 0;
+            spread s;
+            for (i = 0; i < LANES; i++) {
+                int at = RT_MIN(first + i, count - 1), tap = at / channels * taps + k;
+                s.lanes[i] =
+                    (RT_ITEMS(job, rt_s32, p->index[1])[tap] + 1) * channels + at % channels;
+                s.weights[i] = RT_ITEMS(job, float, p->weight[1])[tap];
+                least = RT_MIN(least, s.lanes[i]);
+                most = RT_MAX(most, s.lanes[i]);
+            }
+            if (most - least >= LANES)
+                return 0;
+            s.lanes -= least;
+            if (spreads) {
+                *spreads++ = s;
+                *places++ = least;
+            }
+        }
+    }
+    return 1;
+}
+
+static rt_u32 count_spreads(const rt_job *job)
+{
+    rt_u32 count = rt_times((rt_u32)job->out->width, (rt_u32)job->out->channels);
+    return rt_times(RT_DIVIDE_UP(count, LANES), (rt_u32)((const rt_resize *)job->params)->taps[1]);
+}
+
+static void prepare_spreads(const rt_job *job, void *prepared)
+{
+    plan_spreads(job, (spread *)prepared, (int *)((spread *)prepared + count_spreads(job)));
+}
+
+static void run_spreads(const rt_job *job)
+{
+    int taps = ((const rt_resize *)job->params)->taps[1], channels = job->in->channels, i, k;
+    float *blend = (float *)job->scratch, *buffer = blend + row_floats(job->in);
+    int most = RT_TILE / channels / LANES * LANES; /* pixels that are whole vectors */
+    rt_tile t;
+    t.c = 0;
+    t.channels = channels;
+    for (t.y = job->y0; t.y < job->y1; t.y++) {
+        const spread *s = (const spread *)job->prepared;
+        const int *place = (const int *)(s + count_spreads(job));
+        blend_rows(job, t.y, blend, buffer);
+        for (t.x = 0; t.x < job->out->width; t.x += most) {
+            float *out;
+            t.pixels = RT_MIN(most, job->out->width - t.x);
+            out = rt_target(job->out, &t, buffer);
+            for (i = 0; i < t.pixels * channels; i += LANES, s += taps, place += taps) {
+                vf sum = vf_permute(vf_load(blend + *place, LANES), s->lanes) * s->weights;
+                for (k = 1; k < taps; k++)
+                    sum = sum +
+                          vf_permute(vf_load(blend + place[k], LANES), s[k].lanes) * s[k].weights;
+                vf_store(out + i, sum, t.pixels * channels - i);
+            }
+            rt_store(job->out, &t, out);
+        }
+    }
+}
+#endif
+
 void RT_NAME(rt_choose_resize)(const rt_job *job, rt_choice *choice)
 {
     choice->run = run_resize;
     choice->scratch_bytes = rt_times(row_floats(job->in), 8);
+#if LANES > 1
+    if (job->in->channels <= LANES / 2 && count_spreads(job) < 1 << 16 &&
+        plan_spreads(job, NULL, NULL)) {
+        choice->run = run_spreads;
+        choice->prepare = prepare_spreads;
+        choice->prepared_bytes = count_spreads(job) * (rt_u32)(sizeof(spread) + sizeof(int));
+    }
+#endif
 }

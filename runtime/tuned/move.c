@@ -89,6 +89,42 @@ static void transpose_words(transposition t)
     transpose(t, 4);
 }
 
+/* Between dense pixels of a few floats and their planes. Compilers find the shuffles. */
+RT_INLINE void split_or_join(transposition t, bool split, int channels)
+{
+    ptrdiff_t count = split ? t.rows : t.columns, plane = split ? t.to_pitch : t.from_pitch;
+    for (ptrdiff_t next = 0; next < count; next += LANES) {
+        ptrdiff_t x = RT_MIN(next, count - LANES) * 4;
+        rt_u32 pixels[4 * LANES], planes[4][LANES];
+        if (split)
+            memcpy(pixels, t.from + x * channels, (size_t)channels * VBYTES);
+        UNROLL
+        for (int c = 0; c < channels && !split; c++)
+            memcpy(planes[c], t.from + c * plane + x, VBYTES);
+        for (int i = 0; i < LANES; i++) {
+            UNROLL
+            for (int c = 0; c < channels; c++)
+                split ? (planes[c][i] = pixels[i * channels + c])
+                      : (pixels[i * channels + c] = planes[c][i]);
+        }
+        UNROLL
+        for (int c = 0; c < channels && split; c++)
+            memcpy(t.to + c * plane + x, planes[c], VBYTES);
+        if (!split)
+            memcpy(t.to + x * channels, pixels, (size_t)channels * VBYTES);
+    }
+}
+
+static void transpose_floats(transposition t)
+{
+    if (t.rows >= LANES && t.from_pitch == 4 * t.columns && (t.columns == 2 || t.columns == 3))
+        t.columns == 2 ? split_or_join(t, true, 2) : split_or_join(t, true, 3);
+    else if (t.columns >= LANES && t.rows == 3 && t.to_pitch == 12)
+        split_or_join(t, false, 3);
+    else
+        transpose_words(t);
+}
+
 static void transpose_rows(const rt_job *job)
 {
     const rt_plane *in = job->in, *out = job->out;
@@ -98,7 +134,7 @@ static void transpose_rows(const rt_job *job)
         if (out->size == 1 && t.rows == 3 && t.to_pitch == 3)
             interleave_planes(t);
         else if (out->size == 4)
-            transpose_words(t);
+            transpose_floats(t);
         else
             out->size == 1 ? transpose(t, 1) : transpose(t, 2);
     }

@@ -32,6 +32,7 @@ typedef struct {
 #define vi_load_s16(p, n)                                                                          \
     ((vi)_mm256_cvtepi16_epi32((__m128i)load_upto16((const rt_u8 *)(p), 2 * RT_MIN(n, LANES))))
 #define vi_dot vi_dot_pair
+#define vf_permute(v, lanes) ((vf)_mm256_permutevar8x32_ps(v, (vm)(lanes)))
 #define vi_close_gaps(v) X2(permutevar8x32_epi32, v, ((vi){0, 1, 2, 4, 5, 6}))
 #define vi_zip16(a, b, high)                                                                       \
     ((vi)((high) ? _mm256_permute2x128_si256((vm)(a), (vm)(b), 0x31)                               \

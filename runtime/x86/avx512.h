@@ -37,6 +37,7 @@ typedef vi vs_table;
 #define vi_load_s16(p, n)                                                                          \
     ((vi)_mm512_cvtepi16_epi32(WHOLE(n) ? _mm256_loadu_si256((const void *)(p))                    \
                                         : _mm256_maskz_loadu_epi16(FIRST(n), p)))
+#define vf_permute(v, lanes) ((vf)_mm512_permutexvar_ps((vm)(lanes), v))
 #define vi_close_gaps(v) X2(permutexvar_epi32, ((vi){0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14}), v)
 
 #define vs_left_counts(v) (v)

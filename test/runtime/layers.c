@@ -361,9 +361,11 @@ static void draw_lookup(sample *s)
 static void draw_copy(sample *s)
 {
     int type = some_type(s), width = between(s, 1, 12 * s->size);
-    rt_plane *in = add_plane(s, type, 2, width, some_channels(s)), *out = add_like(s, type, in);
-    if (one_in(s, 2))
-        transpose(s, one_in(s, 4) ? out : in);
+    width = one_in(s, 4) ? between(s, 1, 4) : width;
+    rt_plane *in = add_plane(s, type, 2, width, one_in(s, 4) ? 3 : some_channels(s)),
+             *out = add_like(s, type, in);
+    if (!one_in(s, 4))
+        transpose(s, one_in(s, 6) ? out : in);
 }
 
 static void draw_remap(sample *s)
@@ -431,6 +433,7 @@ static void draw_normalize(sample *s)
 static void draw_resize(sample *s)
 {
     rt_resize *p = add_params(s, sizeof *p);
+    bool grows = one_in(s, 2);
     const rt_plane *in = add_image(s, some_type(s));
     int size[2];
     for (int i = 0; i < 2; i++) {
@@ -438,6 +441,9 @@ static void draw_resize(sample *s)
         size[i] = between(s, 1, 2 * extent);
         p->taps[i] = ONE_OF(s, 1, 2, 2, 4);
         p->index[i] = add_words(s, size[i] * p->taps[i], -1, extent - 1);
+        for (int k = 0; grows && k < size[i] * p->taps[i]; k++)
+            ((rt_s32 *)s->net.section[RT_WORDS])[p->index[i] + (rt_u32)k] =
+                RT_MIN(k / p->taps[i] / 2 + k % p->taps[i], extent) - 1;
         p->weight[i] = add_values(s, TIDLC_F32, size[i] * p->taps[i]);
     }
     p->fill = 0.5F;
