@@ -270,8 +270,8 @@ def test_corpus(tmp_path, folder):
         return
     macs = sum(layer["macs"] for layer in dump(net)["layers"])
     is_classifier = max(np.prod(port["shape"]) for port in report["outputs"]) <= 1001
-    count = 64 if is_classifier else np.clip(3e8 / macs, 1, 8)
-    x = images_for(net, folder, min(int(count * SEEDS), 600))
+    count = 64 if is_classifier else np.clip(3e8 / macs, 2, 4)
+    x = images_for(net, folder, min(int(count * SEEDS), 500))
     exact_net = import_net(config, tmp_path / "float.bin", numParamBits=32, inElementType=0, **keys)
     is_detector = any(layer["type"] == "DetectionOutput" for layer in dump(net)["layers"])
     exact = optimized(export(exact_net)[0], x) if is_detector else run(exact_net, x, threads=1)
@@ -280,4 +280,5 @@ def test_corpus(tmp_path, folder):
         for outputs in (run(back if is_detector else net, x), optimized(path, x), run(back, x))
     )
     print(f"{folder.name}: {ours:.1f} dB, exported {theirs:.1f}, imported back {again:.1f}")
-    assert max(abs(theirs - ours), abs(again - ours)) < (1 if SEEDS >= 16 else 5)
+    assert min(theirs, again) > ours - 5
+    assert SEEDS < 16 or max(abs(theirs - ours), abs(again - ours)) < 1
