@@ -5,7 +5,9 @@
 #include "frontends/operators.h"
 
 extern const tr_operator onnx_arithmetic[], onnx_moves[], onnx_products[], onnx_quantized[],
-    onnx_sampling[], onnx_windows[];
+    onnx_sampling[], onnx_sequences[], onnx_windows[];
+
+void onnx_join_sequences(pool *p, src_model *m);
 
 /* Integers that older operator sets give as an attribute, and newer ones as an input. Returns the
  * count; 0 when absent. */

@@ -143,7 +143,17 @@ def warped(g, rng):
     return g.GridSample("x", g.AffineGrid(theta, SHAPE, align_corners=int(rng.integers(2))))
 
 
+def sequences(g, _):
+    parts = [
+        g.SequenceAt(g.SplitToSequence("x", [1, 3, 2], axis=2), -1),
+        g.SequenceAt(g.SplitToSequence("x", 4, axis=-2), 1),
+    ]
+    both = g.ConcatFromSequence(g.SequenceConstruct(parts[0], g.Neg(parts[1])), axis=1, new_axis=1)
+    return g.SequenceAt(g.SplitToSequence(both, axis=2, keepdims=0), 2)
+
+
 OTHERS = {
+    "Sequences": sequences,
     "DeformConv": deformed,
     "Attention": attention,
     "AffineGrid": warped,
