@@ -69,7 +69,7 @@ OPTION(preQuantizedModel, KIND_INT, PER_NET, 0, 1, "from the model", "1 requires
 OPTION(quantParamsPrototxtFile, KIND_PATH, PER_NET, 0, 0, "none", "Ranges: read from this file if it exists, else written to it")
 
 OPTION(maxArenaKB, KIND_INT, PER_NET, 1, 1 << 20, "no limit", "Most working memory for one thread, with scratch and without the input and output buffers", .group = "Memory and devices")
-OPTION(perfSimConfig, KIND_PATH, PER_NET, 0, 0, "no device", "Plans for the L2, MSMC and DDR of a device: a device file, or TDA4VM, AM62A, AM67A, AM68A or AM69A")
+OPTION(perfSimConfig, KIND_PATH, PER_NET, 0, 0, "no device", "Plans for the L2, MSMC and DDR of a device: a device file, or TDA4VM, AM62A, AM67A, AM68A or AM69A. An unset quantizationStyle becomes the best that it runs")
 OPTION(msmcSize, KIND_INT, PER_NET, -1, 1 << 20, "-1", "KB of MSMC; -1 is the device's. Without a device, it implies TDA4VM", .alias = "msmcSizeKB")
 OPTION(ddrLayers, KIND_INT, PER_LIST, -1, 1e9, "none", "Ids of the layers whose outputs stay in DDR, as `dump` lists them; -1 ends the list")
 OPTION(executeNetworkCompiler, KIND_INT, PER_NET, 0, 1, "1", "0 plans for the host, whatever device is named")
