@@ -3,6 +3,7 @@
 #include "analyze/draw.h"
 #include "analyze/verify.h"
 #include "base/file.h"
+#include "data/list.h"
 #include "data/values.h"
 
 #include <stdlib.h>
@@ -104,7 +105,7 @@ static int mask_class(const uint8_t *rgb, span palette)
 /* At the mask's own size, where the net saw it. */
 static void compare_mask(evaluator *e, const class_map *map)
 {
-    const char *path = path_resolve(e->pool, e->origin.label, e->origin.list);
+    const char *path = list_resolve(e->pool, e->origin.label, e->origin.list);
     span palette = palette_of(file_read(e->pool, path, "mask"));
     image mask = image_read(e->pool, path, 3);
     placement where = placement_of(e->pool, e->input, mask.width, mask.height);

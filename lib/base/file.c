@@ -281,7 +281,7 @@ char *path_resolve(pool *p, const char *written, const char *origin)
     char *path = path_from_text(p, written, origin);
     char *beside = path_beside(p, origin, path);
     if (!file_exists(path))
-        return beside;
+        return file_exists(beside) ? beside : path;
     if (file_exists(beside) && !file_same(path, beside))
         ctx_fail(pool_context(p), TIDLC_ERROR_INVALID,
                  "%s: \"%s\" names two files, one in the working directory and %s; give the "

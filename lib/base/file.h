@@ -60,7 +60,7 @@ char *path_from_text(pool *p, const char *written, const char *origin);
 
 /* A path as a person wrote it in the file `origin`. A relative one may start at the working
  * directory or beside `origin`. Fails if these are different files; if neither exists, the result
- * is the second. */
+ * is the first. */
 char *path_resolve(pool *p, const char *written, const char *origin);
 
 #endif

@@ -17,6 +17,18 @@ static bool is_data_name(const char *path)
     return image_has_suffix(path) || path_has_suffix(path, ".npy");
 }
 
+/* TI's testvecs/config/list.txt names testvecs/input/a.jpg, and is read from yet another folder. */
+const char *list_resolve(pool *p, const char *written, const char *list)
+{
+    const char *path = path_resolve(p, written, list);
+    size_t first = strcspn(path, "/") + 1;
+    bool sought = path[first - 1] && path[0] != '/' && !file_exists(path);
+    for (const char *name = path_name(list); sought && name-- > list;)
+        if ((name == list || name[-1] == '/') && !strncmp(name, path, first))
+            return pool_printf(p, "%.*s%s", (int)(name - list), list, path);
+    return path;
+}
+
 /* Takes a path off the front of `*rest`. One without quotes may hold blanks and commas, so it ends
  * at the last separator where it names a file. Returns NULL, with its likely end in `*rest`, when
  * there is no such file. */
@@ -28,7 +40,7 @@ static const char *take_path(pool *p, pool *scratch, char **rest, const char *li
     start += close || *start == '"';
     for (end = close ? close : start + strcspn(start, SEPARATORS);;) {
         const char *written = pool_text(scratch, start, (size_t)(end - start));
-        const char *path = path_resolve(scratch, written, list);
+        const char *path = list_resolve(scratch, written, list);
         if (file_exists(path) && !file_is_folder(path)) {
             likely = end;
             found = path;

@@ -15,6 +15,9 @@ typedef struct {
     int count; /* at least 1 */
 } file_list;
 
+/* As path_resolve. Failing that, a path may begin with the name of a folder that holds the list. */
+const char *list_resolve(pool *p, const char *written, const char *list);
+
 /* The first `limit` rows. Fails with all the lines that name a missing file. */
 file_list list_read(pool *p, const char *path, int columns, int limit);
 

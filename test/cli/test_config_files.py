@@ -124,6 +124,20 @@ def test_paths_start_beside_the_config_too(plain, monkeypatch):
     says(refusal("../import.txt"), "models/model.onnx", "two files")
 
 
+def test_a_list_names_files_from_a_folder_that_holds_it(plain):
+    Path("test/testvecs/config").mkdir(parents=True)
+    Path("images").rename("test/testvecs/input")
+    listed = write("test/testvecs/config/list.txt", LIST.replace("../images", "testvecs/input"))
+    assert net("import.txt", inData=listed).read_bytes() == plain
+    write(listed, LIST.replace("../images", "input"))
+    says(refusal("import.txt", inData=listed), "list.txt:1", "input/0.png")
+
+
+def test_a_missing_file_is_named_as_it_was_written():
+    write("lists/import.txt", CONFIG.replace("models/model", "models/other"))
+    says(refusal("lists/import.txt"), "error: models/other.onnx")
+
+
 def test_command_line_overrides(plain):
     write("import.txt", CONFIG.replace("123.5 110.25 98", "1 2 3") + "inQuantFactor = 128\n")
     overrides = ["--INMEAN", "123.5", "110.25", "98", "--inTensorScale=1"]
