@@ -102,6 +102,28 @@ static void add_net(exporter *e)
     c_add_file(&e->folder, "model_data.c", t.chars);
 }
 
+/* Firmware fills the input itself, and nothing else would tell it of a swapped colour order. */
+static void describe_pixels(const tidlc_port *port, const char *define, text *t)
+{
+    static const char *const resizes[] = {"STRETCH", "KEEP_ASPECT", "LETTERBOX"};
+    static const char *const matrices[] = {"BT601", "BT709", "BT601_FULL", "BT709_FULL"};
+    const char *colour = port_colour(port, TIDLC_INPUT);
+    if (port->layout == TIDLC_LAYOUT_NV12)
+        text_printf(t, "%sYUV_MATRIX TIDLC_YUV_%s\n", define, NAME_IN(matrices, port->yuv_matrix));
+    else if (strcmp(colour, "grey") != 0)
+        text_printf(t, "%sCOLOUR_ORDER TIDLC_COLOUR_%s\n", define, colour);
+    text_printf(t, "%sRESIZE_TYPE TIDLC_RESIZE_%s\n", define, NAME_IN(resizes, port->resize_type));
+    if (port->resize_type == TIDLC_RESIZE_LETTERBOX) {
+        text_printf(t, "%sPAD_VALUE %d\n", define, port->pad_value);
+        return;
+    }
+    if (port->resize_width)
+        text_printf(t, "%sRESIZE_WIDTH %d /* before the centre crop */\n", define,
+                    port->resize_width);
+    if (port->resize_height)
+        text_printf(t, "%sRESIZE_HEIGHT %d\n", define, port->resize_height);
+}
+
 static void describe_ports(const exporter *e, int direction, text *t)
 {
     static const char *const types[] = {"U8",  "S8",  "U16", "S16", "U32",
@@ -120,6 +142,8 @@ static void describe_ports(const exporter *e, int direction, text *t)
             text_printf(t, "%sDIM_%d %d\n", define, k, port->dims[k]);
         text_printf(t, "%sSCALE %.8eF\n", define, port->scale);
         text_printf(t, "%sZERO_POINT (%d)\n", define, port->zero_point);
+        if (port_colour(port, direction))
+            describe_pixels(port, define, t);
     }
 }
 

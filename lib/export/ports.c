@@ -11,10 +11,7 @@ static const char *const resize_names[] = {"stretch", "crop", "letterbox"};
 static const char *const matrix_names[] = {"bt601", "bt709", "bt601-full", "bt709-full"};
 
 /* The numbers come from a file. */
-#define NAME_IN(names, value) ((unsigned)(value) < COUNT_OF(names) ? (names)[value] : "unknown")
-
-/* NULL unless the camera path can fill this port. */
-static const char *colour_name(const tidlc_port *port, int direction)
+const char *port_colour(const tidlc_port *port, int direction)
 {
     size_t size;
     tidlc_frame frame = {sizeof frame, TIDLC_FRAME_GREY, 1, 1};
@@ -45,7 +42,7 @@ static void add_resize_text(text *t, const tidlc_port *port)
 char *port_text(pool *p, const tidlc_port *port, int direction, const char *formula)
 {
     text t = {.pool = p};
-    const char *colour = colour_name(port, direction);
+    const char *colour = port_colour(port, direction);
     text_printf(&t, "\"%s\" %s", printable(p, port->name), dims_text(p, port->dims, port->rank));
     if (port->layout != TIDLC_LAYOUT_PLAIN)
         text_printf(&t, " %s", layout_name(port->layout));
@@ -92,7 +89,7 @@ json port_json(json array, const tidlc_port *port, int direction)
     json_number(j, "row_bytes", (double)port->row_bytes);
     json_float(j, "scale", port->scale);
     json_number(j, "zero_point", port->zero_point);
-    const char *colour = colour_name(port, direction);
+    const char *colour = port_colour(port, direction);
     if (colour) {
         json_text(j, "colour", colour);
         json_text(j, "resize", NAME_IN(resize_names, port->resize_type));

@@ -24,4 +24,9 @@ void ports_json(json root, const tidlc_net *net);
 span descriptor_binary(pool *p, const tidlc_net *net);
 char *descriptor_json(pool *p, const tidlc_net *net);
 
+#define NAME_IN(names, value) ((unsigned)(value) < COUNT_OF(names) ? (names)[value] : "unknown")
+
+/* "RGB", "BGR" or "grey"; NULL unless the camera path can fill this port. */
+const char *port_colour(const tidlc_port *port, int direction);
+
 #endif

@@ -45,6 +45,23 @@ def test_the_self_test_names_the_first_layer_that_differs(tmp_path):
     assert re.search(r"differs is \d+, culprit \(Conv\)", HOST.self_test(tmp_path / "c", status=1))
 
 
+@pytest.mark.parametrize(
+    ("keys", "stated"),
+    [
+        ({"inDataFormat": "bgr"}, "COLOUR_ORDER == TIDLC_COLOUR_BGR"),
+        ({"inResizeType": "letterbox", "inPadValue": 7}, "PAD_VALUE == 7"),
+        ({"inResizeType": "crop"}, "RESIZE_TYPE == TIDLC_RESIZE_KEEP_ASPECT"),
+        ({"resizeWidth": 40, "resizeHeight": 36}, "RESIZE_HEIGHT == 36"),
+        ({"inYuvFormat": "nv12", "inYuvMatrix": "bt709"}, "YUV_MATRIX == TIDLC_YUV_BT709"),
+    ],
+)
+def test_the_header_says_how_an_image_becomes_the_input(tmp_path, keys, stated):
+    export(support.import_net(DEMO, tmp_path / "net", numParamBits=32, **keys), tmp_path)
+    check = tmp_path / "check.c"
+    check.write_text(f'#include "model.h"\n_Static_assert(MODEL_INPUT_0_{stated}, "");\n')
+    call("cc", "-fsyntax-only", check)
+
+
 def test_names_cannot_break_the_c(tmp_path):
     name = '*/ "??/\n#error \\ %s é' + "x" * 600
     nodes = [
