@@ -51,7 +51,10 @@ static void range(translator *t)
 
 static void non_zero(translator *t)
 {
-    const ir_tensor *x = tr_constant(t, 0, "input, on which the output's size depends");
+    if (tr_input(t, 0) && !ir_is_constant(tr_input(t, 0)))
+        tr_refuse(t, "the size of its result depends on the data; if it picks a detector's boxes, "
+                     "export the model without that step, and let metaArchType add it");
+    const ir_tensor *x = tr_constant(t, 0, "input");
     size_t total = ir_elements(&x->shape), count = 0;
     for (size_t i = 0; i < total; i++)
         count += ir_value(x, i) != 0;
