@@ -76,7 +76,7 @@ static span read_whole(pool *p, const char *path, const char *what, size_t limit
                  "%s: the %s is past the limit of %zu MB; check the path, or use a smaller one",
                  path, what, limit >> 20);
     size_t size = (size_t)f->size;
-    uint8_t *data = pool_alloc(p, MAX(size + 1, 256), 1); /* smaller blocks are not aligned */
+    uint8_t *data = pool_alloc_resident(p, size + 1);
     file_read_at(f, 0, data, size);
     pool_free(scratch);
     return (span){data, size};

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Precedes each allocation, and links it into its pool's ring. */
 typedef struct block {
@@ -122,6 +123,19 @@ void *pool_alloc(pool *p, size_t count, size_t size)
     if (!payload)
         out_of_memory(p->ctx);
     return payload;
+}
+
+/* Only advice: large pages miss less, and pages cost less together than fault by fault. */
+void *pool_alloc_resident(pool *p, size_t size)
+{
+    enum { PAGE = 64 << 10, LARGE_PAGE = 2 << 20, POPULATE_WRITE = 23 };
+    char *start = pool_alloc(p, size < 256 ? 256 : size, 1);
+    size_t skipped = -(uintptr_t)start % PAGE;
+    if (size >= LARGE_PAGE)
+        madvise(start + skipped, (size - skipped) / PAGE * PAGE, MADV_HUGEPAGE);
+    if (size >= 2 * PAGE)
+        madvise(start + skipped, (size - skipped) / PAGE * PAGE, POPULATE_WRITE);
+    return start;
 }
 
 void *pool_copy(pool *p, const void *data, size_t count, size_t size)

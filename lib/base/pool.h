@@ -24,6 +24,8 @@ void pool_defer(pool *p, void (*release)(void *), void *object);
 
 /* Zeroed. Blocks of 256 bytes or more are aligned to 64. */
 void *pool_alloc(pool *p, size_t count, size_t size);
+/* For a large block that will be filled at once and read often. It is aligned to 64 bytes. */
+void *pool_alloc_resident(pool *p, size_t size);
 void *pool_copy(pool *p, const void *data, size_t count, size_t size);
 void pool_release(const void *payload); /* frees one block early; takes NULL */
 #define POOL_NEW(p, type, count) ((type *)pool_alloc(p, (size_t)(count), sizeof(type)))

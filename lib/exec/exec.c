@@ -38,7 +38,7 @@ exec *exec_open(pool *p, span bytes, const char *isa, workers *w)
     require(p, tidlc_net_init(pool_alloc(p, size, 1), size, bytes.data, bytes.size, &e->net),
             "reading the net");
     require(p, tidlc_weights_size(e->net, isa, &size), "choosing the kernels");
-    require(p, tidlc_weights_init(pool_alloc(p, size, 1), size, e->net, isa, &e->weights),
+    require(p, tidlc_weights_init(pool_alloc_resident(p, size), size, e->net, isa, &e->weights),
             "choosing the kernels");
     e->instance = new_instance(p, e->weights, workers_count(w));
     tidlc_instance_set_parallel(e->instance, workers_run, w);

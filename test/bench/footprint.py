@@ -10,10 +10,9 @@ import re
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-from runners import BUILD, forms
+from runners import BUILD, forms, opening_seconds
 from speed import SETS, find_model
 
 
@@ -22,16 +21,14 @@ def status_megabytes(field: str) -> float:
 
 
 def probe(name: str, form: str, work: Path) -> None:
-    forms(find_model("tflite_resnet8" if "Lite" in form else "tiny_32x32", work), 1, None)[form]()()
+    forms(find_model("tiny_32x32", work), 1, None)[form]()()
     start = forms(find_model(name, work), 1, None)[form]
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before = status_megabytes("VmRSS")
-    began = time.perf_counter()
     run = start()
-    opened = time.perf_counter()
     for _ in range(3):
         run()
-    print((opened - began) * 1e3, status_megabytes("VmHWM") - before)
+    print(opening_seconds[-1] * 1e3, status_megabytes("VmHWM") - before)
 
 
 def measure(name: str, form: str, work: Path) -> tuple[float, float] | None:

@@ -9,7 +9,9 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,16 @@ class Model:
     frames: np.ndarray  # real values of some inputs, along an extra first axis
     folder: Path  # for what is made from it
     quantized: bool = False
+
+
+opening_seconds: list[float] = []  # of each session so far
+
+
+@contextmanager
+def opening() -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    opening_seconds.append(time.perf_counter() - start)
 
 
 def made(path: Path, make: Callable[[Path], object]) -> Path:
@@ -63,11 +75,10 @@ def open_tidlc(net: Path, threads: int, isa: str | None, frame: Path | None = No
     paths = (ctypes.c_char_p * 1)(frame and bytes(frame))
     library = ctypes.CDLL(str(BUILD / "lib/libtidlc.so"))
     session = ctypes.c_void_p()
-    if (
+    with opening():
         library.tidlc_session_create(ctypes.byref(session))
-        or library.tidlc_session_open(session, bytes(net), isa and isa.encode(), threads)
-        or library.tidlc_session_load_inputs(session, paths, int(frame is not None))
-    ):
+        status = library.tidlc_session_open(session, bytes(net), isa and isa.encode(), threads)
+    if status or library.tidlc_session_load_inputs(session, paths, int(frame is not None)):
         raise RuntimeError(f"cannot open {net}")
 
     class Session:
@@ -116,7 +127,8 @@ def open_onnxruntime(path: Path, frame: np.ndarray, threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    with opening():
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     first = session.get_inputs()[0]
     binding = session.io_binding()
     value = frame.astype("e" if "float16" in first.type else "f")
@@ -156,7 +168,9 @@ def open_openvino(path: Path, frame: np.ndarray, threads: int, precision: str | 
     config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     config["ENABLE_CPU_PINNING"] = False  # it would pin the other runtimes' threads too
     config |= {"INFERENCE_PRECISION_HINT": precision} if precision else {}
-    request = openvino.Core().compile_model(path, "CPU", config).create_infer_request()
+    core = openvino.Core()
+    with opening():
+        request = core.compile_model(path, "CPU", config).create_infer_request()
     request.get_input_tensor().data[...] = frame
     infer = openvino._pyopenvino.InferRequest.infer  # without Python's handling of arguments
     return lambda: infer(request, {}, True, False)
@@ -183,6 +197,25 @@ def tflite_quantized(model: Model) -> Path:
     return made(model.folder / "litert8.tflite", make)
 
 
+def pad_pools_with_zeros(model: onnx.ModelProto) -> None:
+    """LiteRT cannot quantize the padding with -inf that a max pool's would become."""
+    nodes = []
+    for node in model.graph.node:
+        pads = next((a.ints for a in node.attribute if a.name == "pads"), [])
+        if node.op_type == "MaxPool" and any(pads):
+            name = f"{node.output[0]}_padded"
+            sizes = np.array([0, 0, *pads[:2], 0, 0, *pads[2:]])
+            model.graph.initializer.append(onnx.numpy_helper.from_array(sizes, f"{name}_by"))
+            nodes.append(onnx.helper.make_node("Pad", [node.input[0], f"{name}_by"], [name], name))
+            node.input[0], pads[:] = name, [0] * 4
+        nodes.append(node)
+    model.graph.CopyFrom(
+        onnx.helper.make_graph(
+            nodes, "m", model.graph.input, model.graph.output, model.graph.initializer
+        )
+    )
+
+
 def tflite_model(model: Model) -> Path:
     """An ONNX model goes through the onnx2tf program, which makes it channels-last."""
 
@@ -193,6 +226,7 @@ def tflite_model(model: Model) -> Path:
             first = next(entry for entry in source.graph.input if entry.name not in weights)
             for dim, size in zip(first.type.tensor_type.shape.dim, model.frames[0].shape):
                 dim.dim_value = size
+            pad_pools_with_zeros(source)
             onnx.save(source, Path(folder, "m.onnx"))
             # Without this file, it downloads one.
             sample = np.zeros((20, 128, 128, 3), "f")
@@ -209,11 +243,12 @@ def tflite_model(model: Model) -> Path:
 def open_litert(path: Path, threads: int) -> Run:
     from ai_edge_litert.interpreter import Interpreter
 
-    interpreter = Interpreter(str(path), num_threads=threads)
-    interpreter.allocate_tensors()
+    with opening():
+        interpreter = Interpreter(str(path), num_threads=threads)
+        interpreter.allocate_tensors()
     port = interpreter.get_input_details()[0]
-    noise = np.random.default_rng(0).uniform(0, 100, port["shape"])
-    interpreter.set_tensor(port["index"], noise.astype(port["dtype"]))
+    noise = np.random.default_rng(0).integers(0, 100, port["shape"], np.uint8)
+    interpreter.tensor(port["index"])()[...] = noise
     return interpreter.invoke
 
 
@@ -230,7 +265,9 @@ def forms(model: Model, threads: int, isa: str | None) -> dict[str, Callable[[],
     found |= {
         "tidlc int16": lambda: open_tidlc(tidlc_net(model, 16), threads, isa),
         "tidlc float": lambda: open_tidlc(tidlc_net(model, 32), threads, isa),
-        "OpenVINO float": lambda: open_openvino(openvino_model(model, 32), frame, threads, None),
+        "OpenVINO float": lambda: open_openvino(
+            openvino_model(model, 32), frame, threads, isa and "f32"
+        ),
     }
     if model.path.suffix == ".onnx":
         found["ORT int8"] = lambda: open_onnxruntime(onnx_quantized(model), frame, threads)
