@@ -6,6 +6,8 @@
 #include "export/ports.h"
 #include "ir/ops.h"
 
+#include <string.h>
+
 typedef struct {
     const char *name;
     ir_tensor *tensor;
@@ -196,8 +198,27 @@ static char *report_text(pool *p, const export *x, size_t bytes)
     return pool_text(p, t.chars, t.length - 1);
 }
 
+/* A slip in the path must not cost the net or the model that it came from. An ONNX file begins with
+ * its version, and then its producer's name. */
+static void require_replaceable(pool *p, const char *path)
+{
+    static const char ours[] = "\x12\x05tidlc";
+    char head[2 + sizeof ours - 1];
+    const file *old =
+        file_exists(path) && !file_is_folder(path) ? file_open(p, path, "output") : NULL;
+    if (!old || old->size < sizeof head)
+        return;
+    file_read_at(old, 0, head, sizeof head);
+    bool is_net = !memcmp(head, "TDLC", 4);
+    if (is_net || (*head == 8 && memcmp(head + 2, ours, sizeof ours - 1) != 0))
+        ctx_fail(pool_context(p), TIDLC_ERROR_INVALID,
+                 "%s is %s, and would be lost; choose another path, or delete it", path,
+                 is_net ? "a net" : "a model that tidlc did not export");
+}
+
 char *export_onnx(pool *p, const tidlc_net *net, const char *path, json details)
 {
+    require_replaceable(p, path);
     export x = {.description = net_describe(p, net)};
     ir_graph *g = archive_read(p, net, &x.description);
     x.e = (exporter){&(onnx_file){p, .names = {p}, .renamed = {p}}, g,

@@ -229,6 +229,15 @@ def test_failure_keeps_the_old_file(tmp_path, pixel_import):
     assert path.read_text() == "old"
 
 
+def test_only_exports_are_replaced(tmp_path, pixel_import):
+    net = pixel_import()
+    for path in net, tmp_path / "model.onnx":
+        before = path.read_bytes()
+        assert "would be lost" in tidlc("export", net, format="onnx", output=path, status=1).stderr
+        assert path.read_bytes() == before
+    assert export(net)[0].read_bytes() == export(net)[0].read_bytes()
+
+
 @functools.cache
 def decoded(path):
     return Image.open(path).convert("RGB")
