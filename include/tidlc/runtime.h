@@ -74,7 +74,8 @@ enum {
     TIDLC_YUV_BT709_FULL = 3
 };
 
-/* The memories of a device, slowest first. A net that was not compiled for one has only the first. */
+/* The memories of a device, slowest first. A net that was not compiled for one has only the first.
+ */
 enum { TIDLC_LEVEL_DDR = 0, TIDLC_LEVEL_MSMC = 1, TIDLC_LEVEL_L2 = 2 };
 
 #define TIDLC_LEVEL_COUNT 3
@@ -165,9 +166,9 @@ TIDLC_API tidlc_status tidlc_instance_size(const tidlc_weights *weights, int wor
 TIDLC_API tidlc_status tidlc_instance_init(void *memory, size_t size, const tidlc_weights *weights,
                                            int workers, tidlc_instance **instance);
 
-/* An instance of one worker whose tensors lie in a buffer for each level; one of size 0 may be NULL.
- * `memory` holds the rest: the state and the kernels' scratch. Weights may stay in the buffers from
- * run to run, so nothing else may write there. */
+/* An instance of one worker whose tensors lie in a buffer for each level; one of size 0 may be
+ * NULL. `memory` holds the rest: the state and the kernels' scratch. Weights may stay in the
+ * buffers from run to run, so nothing else may write there. */
 TIDLC_API tidlc_status tidlc_instance_level_sizes(const tidlc_weights *weights, size_t *size,
                                                   size_t level_sizes[TIDLC_LEVEL_COUNT]);
 TIDLC_API tidlc_status tidlc_instance_init_levels(void *memory, size_t size,

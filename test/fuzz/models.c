@@ -79,7 +79,8 @@ static void fuzz_model(pool *p, span bytes, src_dialect dialect, const char *nam
     apply_settings(p, parts, o, importer);
     options_check(o, p);
     bool caffe = dialect == DIALECT_CAFFE;
-    model_files files = {(int)dialect, name, parts[MODEL], caffe ? "weights" : NULL, parts[WEIGHTS]};
+    model_files files = {(int)dialect, name, parts[MODEL], caffe ? "weights" : NULL,
+                         parts[WEIGHTS]};
     const src_model *model = frontend_read(p, &files);
     ir_graph *g = ir_graph_new(p);
     g->fold = exec_fold;
