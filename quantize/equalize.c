@@ -158,13 +158,14 @@ static void limit_weights(const equalizer *e, const ir_node *n)
         return;
     float limit = power_of_two_above(most), best = limit;
     double best_error = INFINITY;
-    for (int i = 0; i < OCTAVES && limit >= least; i++, limit /= 2) {
+    for (int i = 0; i < OCTAVES && limit >= least; i++) {
         double coarsening = 0, weight_noise = 4 * INPUT_VARIANCE * z.length * limit * limit;
         for (int o = 0; o < z.outputs; o++)
             coarsening += pow(MAX(peaks[o] / limit, 1), 2);
         double error = coarsening * (1 + weight_noise);
         best = error < best_error ? limit : best;
         best_error = MIN(best_error, error);
+        limit /= 2;
     }
     for (int o = 0; o < z.outputs; o++) {
         int set = channel_set(e->sets, n->out[0], o);

@@ -38,7 +38,7 @@ static void cover(const settings *s, bool symmetric, int type, range r, float *s
         r = (range){0, 1};
     if (!s->symmetric && !symmetric && tidlc_type_size(type) == 1) {
         *scale = (float)(((double)r.high - r.low) / (most - least));
-        *zero = (int)(least + rint(-r.low / *scale));
+        *zero = (int)(least + rintf(-r.low / *scale));
         return;
     }
     /* A power of two may leave the last step out, as two's complement does. */

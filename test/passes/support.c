@@ -32,9 +32,9 @@ void begin(unsigned seed)
     dyadic = false;
 }
 
-int finish(void **unused)
+int finish(void **state)
 {
-    (void)unused;
+    (void)state;
     pool_free(root);
     root = NULL;
     return 0;
@@ -236,7 +236,8 @@ static void assert_on_grid(const ir_tensor *w)
 {
     size_t count = ir_elements(&w->shape), width = count / (size_t)w->quant.count;
     for (size_t i = 0; i < count; i++) {
-        float stored = w->reals[i] / w->quant.scale[i / width] + (float)w->quant.zero[i / width];
+        size_t row = i / width;
+        float stored = w->reals[i] / w->quant.scale[row] + (float)w->quant.zero[row];
         assert_true(fabsf(stored - rintf(stored)) < 1e-3F && stored > -0.5F && stored < 255.5F);
     }
 }
