@@ -150,3 +150,24 @@ def test_one_net_and_one_result_on_any_threads_and_processor(keys):
             assert np.array_equal(
                 run("net.bin", DEMO / "images/new", isa=isa, threads=threads)[0], want
             )
+
+
+@pytest.mark.parametrize(
+    "typed, offered",
+    [
+        ("imp", ["import"]),
+        ("import a.txt --inSc", ["--inScale"]),
+        ("import a.txt --inLayout n", ["nchw", "nhwc"]),
+        ("run net.bin --out", ["--output-dir"]),
+        ("run net.bin --input a", []),
+    ],
+)
+def test_completion(typed, offered):
+    words = ["tidlc", *typed.split()]
+    script = tidlc("manual", "bash").stdout + (
+        'COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _tidlc tidlc "${@: -1}" "${@: -2:1}";'
+        'echo "${COMPREPLY[@]}"'
+    )
+    assert (
+        subprocess.check_output(["bash", "-c", script, "-", *words], text=True).split() == offered
+    )
