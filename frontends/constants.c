@@ -1,4 +1,5 @@
 /* From the bytes of a model's tensor to a constant. */
+#include "base/halves.h"
 #include "frontends/driver.h"
 
 #include <math.h>
@@ -47,11 +48,9 @@ static float real_from(int type, uint64_t bits)
         uint32_t bits;
         float value;
     } single = {(uint32_t)bits << 16};
-    if (type != TIDLC_F16)
-        return type == TIDLC_F64 ? (float)wide.value : single.value;
-    /* In a float's fields, a half's magnitude is 2^112 too small, subnormals included. */
-    single.bits = (uint32_t)(bits & 0x7fff) << 13 | ((bits & 0x7c00) == 0x7c00 ? 0x7f800000 : 0);
-    return single.value * (bits & 0x8000 ? -0x1p112F : 0x1p112F);
+    if (type == TIDLC_F16)
+        return half_to_float((uint16_t)bits);
+    return type == TIDLC_F64 ? (float)wide.value : single.value;
 }
 
 static void apply_grid(ir_graph *g, const src_tensor *source, size_t width, float *values)

@@ -8,6 +8,11 @@ void tr_identity(translator *t)
     t->out[0] = t->in[0];
 }
 
+void tr_size(translator *t)
+{
+    t->out[0] = ir_ints(t->g, (ir_shape){0}, &(int64_t){(int64_t)ir_elements(&t->in[0]->shape)});
+}
+
 void tr_unary(translator *t)
 {
     t->out[0] = op_unary(t->g, t->variant, t->in[0]);

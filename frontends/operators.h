@@ -34,6 +34,7 @@ enum {
 };
 
 void tr_identity(translator *t);
+void tr_size(translator *t);   /* the number of elements */
 void tr_unary(translator *t);  /* variant: as for op_unary */
 void tr_binary(translator *t); /* variant: as for op_binary; folds any number of inputs */
 void tr_select(translator *t); /* [condition, a, b] */

@@ -64,7 +64,7 @@ static void shift(ir_graph *g, ir_tensor *x, ir_node *conv, float by)
     }
     ir_set_input(g, conv, 2, biases);
     const ir_window *w = &conv->conv.window;
-    if (w->pad_before[0] || w->pad_before[1] || w->pad_after[0] || w->pad_after[1]) {
+    if (ir_is_padded(w)) {
         float *pad = POOL_NEW(g->pool, float, z.depth);
         for (int c = 0; c < z.depth; c++)
             pad[c] = (conv->conv.pad_value ? conv->conv.pad_value[c] : 0) + by;

@@ -27,11 +27,6 @@ static int operand_count(const ir_node *n)
     return n->op == OP_MATMUL ? 2 : is_product(n);
 }
 
-static bool only_converts(const ir_node *n)
-{
-    return n && n->op == OP_UNARY && !ir_has_epilogue(n);
-}
-
 static bool is_port_to_scale(const ir_tensor *t)
 {
     return t->output_count && !t->quant.pinned && t->quant.type != TIDLC_F32;
@@ -47,7 +42,7 @@ static bool stays_real(const ir_tensor *t)
 static ir_quant inherited_grid(const quantizer *q, const ir_quant *given, const ir_node *n)
 {
     ir_quant none = {.type = TIDLC_F32}, grid = given[n->in[0]->id];
-    if (grid.count != 1 || !(only_converts(n) || plan_copies(n, 0)))
+    if (grid.count != 1 || !(ir_only_converts(n) || plan_copies(n, 0)))
         return none;
     for (int i = 1; n->op == OP_CONCAT && i < n->in_count; i++)
         if (given[n->in[i]->id].count != 1 || !ir_same_quant(&grid, &given[n->in[i]->id]))
@@ -149,7 +144,7 @@ static bool lacks_grid(const quantizer *q, const ir_tensor *operand)
 /* The softmax that could write an output in the place of its conversion, or NULL. */
 static ir_node *softmax_before(const ir_tensor *output)
 {
-    const ir_tensor *x = only_converts(output->producer) ? output->producer->in[0] : NULL;
+    const ir_tensor *x = ir_only_converts(output->producer) ? output->producer->in[0] : NULL;
     bool unrounded = x && x->producer && ir_is_private(x) && !x->quant.pinned;
     return unrounded && x->producer->op == OP_SOFTMAX ? x->producer : NULL;
 }
@@ -165,8 +160,8 @@ static bool avoids_floats(const quantizer *q)
         avoids &= !t->integer && t->quant.type <= (wide ? TIDLC_S16 : TIDLC_S8);
     }
     IR_FOR_EACH(q->g, n)
-        avoids &= !plan_is_tail(q, n) || is_product(n) || plan_copies(n, 0) || only_converts(n) ||
-                  n->op == OP_POOL || n->op == OP_SOFTMAX ||
+        avoids &= !plan_is_tail(q, n) || is_product(n) || plan_copies(n, 0) ||
+                  ir_only_converts(n) || n->op == OP_POOL || n->op == OP_SOFTMAX ||
                   (n->op == OP_REDUCE && n->reduce.kind == REDUCE_MEAN);
     return avoids;
 }

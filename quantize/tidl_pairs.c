@@ -48,8 +48,7 @@ void pairs_open_ports(quantizer *q)
     for (ir_port *port = g->outputs; port < g->outputs + g->output_count; port++) {
         ir_tensor *x = port->tensor;
         const ir_node *n = x->id < planned ? x->producer : NULL;
-        if (!n || !is_real_port(x) || ir_ops[n->op].flags & OPF_MOVES ||
-            (n->op == OP_UNARY && !ir_has_epilogue(n)) ||
+        if (!n || !is_real_port(x) || ir_ops[n->op].flags & OPF_MOVES || ir_only_converts(n) ||
             !(is_product(n) || pairs_round_tail(q, n)))
             continue;
         ir_set_output(port, convert_before(g, n->next, x));
@@ -80,9 +79,8 @@ bool *pairs_find_symmetric(const quantizer *q)
             continue;
         symmetric[group_of(q, t)] |= !ir_takes_zero_point(n, t);
         for (int i = 0; i < n->in_count; i++)
-            symmetric[group_of(q, t)] |=
-                !n->in[i]->producer && !ir_is_constant(n->in[i]) &&
-                (plan_copies(n, i) || (n->op == OP_UNARY && !ir_has_epilogue(n)));
+            symmetric[group_of(q, t)] |= !n->in[i]->producer && !ir_is_constant(n->in[i]) &&
+                                         (plan_copies(n, i) || ir_only_converts(n));
         IR_FOR_EACH_USE(t, u)
             symmetric[group_of(q, t)] |=
                 !ir_takes_zero_point(u->node, t) &&

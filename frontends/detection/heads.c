@@ -5,12 +5,6 @@
 
 #include <string.h>
 
-/* A rounding, or a change of type. */
-static bool is_copy(const ir_node *n)
-{
-    return n->op == OP_UNARY && !ir_has_epilogue(n);
-}
-
 ir_tensor *head_named(const detector *d, const char *name)
 {
     const ir_port *port = d->g->outputs;
@@ -22,7 +16,8 @@ ir_tensor *head_named(const detector *d, const char *name)
     for (const ir_node *n; (n = x->producer); x = n->in[0]) {
         if (n->op == OP_CONV && x->shape.rank == 4)
             return x;
-        if (n->op != OP_RESHAPE && n->op != OP_TRANSPOSE && !is_copy(n) && !ir_is_sigmoid(x))
+        if (n->op != OP_RESHAPE && n->op != OP_TRANSPOSE && !ir_only_converts(n) &&
+            !ir_is_sigmoid(x))
             break;
     }
     found_head *heads;
@@ -49,7 +44,7 @@ ir_tensor *head_source(ir_graph *g, ir_tensor *x, int *first, int count, bool lo
     int perm[4] = {0, 1, 2, 3}, best_perm[4] = {0, 1, 2, 3};
     ir_tensor *best = x;
     for (const ir_node *n; (n = x->producer);) {
-        if (n->op == OP_TRANSPOSE || is_copy(n)) {
+        if (n->op == OP_TRANSPOSE || ir_only_converts(n)) {
             for (int k = 0; n->op == OP_TRANSPOSE && k < 4; k++)
                 perm[k] = n->perm[perm[k]];
             x = n->in[0];
@@ -93,7 +88,7 @@ static found_head follow(ir_node *conv)
     found_head head = {conv, conv->out[0], {0, 1, 2, 3}};
     while (ir_is_private(head.end)) {
         const ir_node *n = head.end->uses->node;
-        if ((n->op != OP_TRANSPOSE && !is_copy(n) && !scales_channels(n, head.perm[3])) ||
+        if ((n->op != OP_TRANSPOSE && !ir_only_converts(n) && !scales_channels(n, head.perm[3])) ||
             ir_elements(&n->out[0]->shape) != ir_elements(&head.end->shape))
             break;
         for (int k = 0; n->op == OP_TRANSPOSE && k < 4; k++) {

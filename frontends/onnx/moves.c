@@ -39,11 +39,6 @@ static void shape(translator *t)
                          tr_int(t, "end", INT_MAX), 1);
 }
 
-static void size(translator *t)
-{
-    t->out[0] = ir_ints(t->g, (ir_shape){0}, &(int64_t){(int64_t)ir_elements(&t->in[0]->shape)});
-}
-
 static void range(translator *t)
 {
     t->out[0] = op_range(t->g, t->in[0], t->in[1], t->in[2]);
@@ -340,7 +335,7 @@ const tr_operator onnx_moves[] = {
     {"ScatterElements", scatter, 3, false},
     {"ScatterND", scatter, 3, true},
     {"Shape", shape, 1},
-    {"Size", size, 1},
+    {"Size", tr_size, 1},
     {"Slice", slice, 1},
     {"SpaceToDepth", move_blocks, 1, false},
     {"Split", split, 1},

@@ -17,11 +17,6 @@ int onnx_element_type(int64_t data_type)
     return data_type >= 0 && data_type < COUNT_OF(types) ? types[data_type] : -1;
 }
 
-static int narrow_size(int64_t size)
-{
-    return (int)MAX(-1, MIN(size, INT_MAX));
-}
-
 /* With every link followed; NULL if the file does not exist. */
 static char *real_path(pool *p, const char *path)
 {
@@ -107,7 +102,7 @@ src_tensor onnx_read_constant(onnx_storage *s, pb_callback_t field, int index)
     src_tensor t = {proto_text(m.name, -1), onnx_element_type(m.data_type),
                     .shape.rank = rank <= IR_MAX_RANK ? rank : -1, .constant = true};
     for (int k = 0; k < t.shape.rank; k++)
-        t.shape.dim[k] = narrow_size(proto_ints(m.dims)[k]);
+        t.shape.dim[k] = ir_narrow_size(proto_ints(m.dims)[k]);
     if (m.data_location == LOCATION_EXTERNAL)
         t.data = external_bytes(s, m.external_data, &t);
     else if (proto_count(m.raw_data) || t.type < 0)
@@ -134,7 +129,7 @@ src_tensor onnx_read_description(pb_callback_t field, int index)
     for (int k = 0; k < t.shape.rank; k++) {
         onnx_TensorShapeProto_Dimension size;
         proto_child(type->shape.dim, k, onnx_TensorShapeProto_Dimension_fields, &size);
-        t.shape.dim[k] = size.dim_value > 0 ? narrow_size(size.dim_value) : -1;
+        t.shape.dim[k] = size.dim_value > 0 ? ir_narrow_size(size.dim_value) : -1;
     }
     return t;
 }

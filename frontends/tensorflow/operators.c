@@ -127,11 +127,6 @@ static void identities(translator *t)
         t->out[i] = tr_input(t, i);
 }
 
-static void size(translator *t)
-{
-    t->out[0] = ir_ints(t->g, (ir_shape){0}, &(int64_t){(int64_t)ir_elements(&t->in[0]->shape)});
-}
-
 static void cast(translator *t)
 {
     t->out[0] = tf_cast(t, t->in[0], (int)tr_int(t, "SrcT", -1), (int)tr_int(t, "DstT", -1));
@@ -365,7 +360,7 @@ static const tr_operator operators[] = {
     {"Sign", tr_unary, 1, FN_SIGN},
     {"Sin", tr_unary, 1, FN_SIN},
     {"Sinh", tr_unary, 1, FN_SINH},
-    {"Size", size, 1},
+    {"Size", tr_size, 1},
     {"Slice", tf_slice, 3},
     {"Snapshot", tr_identity, 1},
     {"Softmax", tf_softmax, 1},

@@ -1,5 +1,6 @@
 #include "analyze/verify.h"
 
+#include "analyze/tally.h"
 #include "data/values.h"
 
 #include <math.h>
@@ -17,7 +18,7 @@ typedef struct {
 typedef struct {
     double signal, noise, equal, count;
     bool special; /* an infinity or a NaN where float has none */
-} tally;
+} error_sums;
 
 tidlc_port *net_ports(pool *p, const tidlc_net *net, int direction)
 {
@@ -73,13 +74,13 @@ static void run(const runner *r, void *const *inputs)
 }
 
 /* Without a reference, `want` is `got`, and any infinity or NaN counts. */
-static void compare(const runner *want, const runner *got, void *const *inputs, tally *tallies)
+static void compare(const runner *want, const runner *got, void *const *inputs, error_sums *tallies)
 {
     run(got, inputs);
     if (want != got)
         run(want, inputs);
     for (int i = 0; i < got->count; i++) {
-        tally t = tallies[i];
+        error_sums t = tallies[i];
         for (size_t k = 0, n = port_elements(&got->ports[i]); k < n; k++) {
             double a = want->reals[i][k], b = got->reals[i][k];
             t.special |= !isfinite(b) && (want == got || isfinite(a));
@@ -94,10 +95,9 @@ static void compare(const runner *want, const runner *got, void *const *inputs, 
     }
 }
 
-static double sqnr(const tally *t)
+static double sqnr(const error_sums *t)
 {
-    double db = t->noise > 0 ? 10 * log10(t->signal / t->noise) : VERIFY_EXACT_DB;
-    return t->special ? -VERIFY_EXACT_DB : MAX(MIN(db, VERIFY_EXACT_DB), -VERIFY_EXACT_DB);
+    return t->special ? -VERIFY_EXACT_DB : ratio_db(t->noise > 0 ? t->noise / t->signal : 0);
 }
 
 bool is_float_function(const ir_graph *g)
@@ -153,7 +153,7 @@ output_error *verify_net(pool *p, const ir_graph *g, span net, dataset *data, in
     void **inputs = POOL_NEW(scratch, void *, g->input_count);
     for (int i = 0; i < g->input_count; i++)
         inputs[i] = pool_alloc(scratch, ports[i].bytes, 1);
-    tally *tallies = POOL_NEW(scratch, tally, got.count + head_count);
+    error_sums *tallies = POOL_NEW(scratch, error_sums, got.count + head_count);
     void **slices = POOL_NEW(scratch, void *, g->input_count);
     int batches = MAX(g->batches, 1);
     for (int frame = 0; frame < count; frame += batches) {
@@ -174,7 +174,7 @@ output_error *verify_net(pool *p, const ir_graph *g, span net, dataset *data, in
     output_error *errors = POOL_NEW(p, output_error, got.count);
     for (int i = 0; i < got.count; i++) {
         const ir_tensor *t = g->outputs[i].tensor;
-        const tally *own = &tallies[i];
+        const error_sums *own = &tallies[i];
         errors[i] = floating                        ? (output_error){MEASURE_NONE}
                     : detected[t->id] && head_count ? (output_error){MEASURE_HEAD_SQNR, worst_head}
                     : t->integer

@@ -205,7 +205,7 @@ tidlc_status tidlc_importer_compare(tidlc_importer *importer, const char *net,
     diagnose(&r);
     if (page) {
         const char *html = report(&r);
-        file_write(p, page, (span){(const uint8_t *)html, strlen(html)}, "report");
+        file_write(p, page, text_bytes(html), "report");
     }
     return handle_answer(h, (as_json ? diagnosis_json : diagnosis_text)(p, &r.found), answer);
 }

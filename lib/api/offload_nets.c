@@ -2,7 +2,7 @@
  * run on the host's own buffers. */
 #include "api/importer.h"
 #include "api/offload.h"
-#include "data/halves.h"
+#include "base/halves.h"
 #include "data/values.h"
 #include "quantize/quantize.h"
 

@@ -89,22 +89,17 @@ static void check_destination(const tidlc_importer *imp, pool *p, const options 
                  path, kinds[kind].what);
 }
 
-static span as_span(const char *chars)
-{
-    return (span){(const uint8_t *)chars, strlen(chars)};
-}
-
 static span contents(tidlc_importer *imp, const char *net_path, file_kind kind)
 {
     pool *p = imp->h.scratch;
     const import_summary *s = &imp->result.summary;
     switch (kind) {
-    case LISTING: return as_span(dump_text(p, s->net, s->bytes.size));
-    case DRAWING: return as_span(drawing_svg(p, listing_of(p, s->net), NULL));
-    case REPORT: return as_span(import_report(imp, net_path));
-    case LAYER_INFO: return as_span(dump_layer_info(p, s->net));
-    case NET_LOG: return as_span(dump_net_log(p, s->net));
-    case DESCRIPTOR_JSON: return as_span(descriptor_json(p, s->net));
+    case LISTING: return text_bytes(dump_text(p, s->net, s->bytes.size));
+    case DRAWING: return text_bytes(drawing_svg(p, listing_of(p, s->net), NULL));
+    case REPORT: return text_bytes(import_report(imp, net_path));
+    case LAYER_INFO: return text_bytes(dump_layer_info(p, s->net));
+    case NET_LOG: return text_bytes(dump_net_log(p, s->net));
+    case DESCRIPTOR_JSON: return text_bytes(descriptor_json(p, s->net));
     case DESCRIPTOR: return descriptor_binary(p, s->net);
     default: return s->bytes;
     }
@@ -157,7 +152,7 @@ static void save(tidlc_importer *imp, bool force)
             file_stage(&batch, paths[kind], contents(imp, paths[NET], kind), kinds[kind].what);
     if (imp->result.quant_params) {
         paths[FILE_COUNT] = opt_path(imp->result.options, OPT_quantParamsPrototxtFile);
-        file_stage(&batch, paths[FILE_COUNT], as_span(imp->result.quant_params), "ranges");
+        file_stage(&batch, paths[FILE_COUNT], text_bytes(imp->result.quant_params), "ranges");
     }
     import_trace(imp, paths[NET]);
     file_commit(&batch);

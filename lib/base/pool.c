@@ -213,3 +213,18 @@ char *pool_printf(pool *p, const char *format, ...)
     va_end(args);
     return t.chars;
 }
+
+span text_bytes(const char *chars)
+{
+    return (span){(const uint8_t *)chars, strlen(chars)};
+}
+
+char *dims_text(pool *p, const int *dims, int rank)
+{
+    text t = {.pool = p};
+    text_printf(&t, "[");
+    for (int i = 0; i < rank; i++)
+        text_printf(&t, "%s%d", i ? ", " : "", dims[i]);
+    text_printf(&t, "]");
+    return t.chars;
+}

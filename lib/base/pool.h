@@ -41,6 +41,8 @@ void *pool_grow(pool *p, void *payload, size_t count, size_t size);
 
 char *pool_text(pool *p, const void *chars, size_t length); /* adds the terminator */
 char *pool_printf(pool *p, const char *format, ...) PRINTF_LIKE(2, 3);
+char *dims_text(pool *p, const int *dims, int count); /* "[1, 3, 224, 224]" */
+span text_bytes(const char *chars);                   /* without the terminator */
 
 /* Growing text. Start from (text){.pool = p}; chars is NULL until something is appended. */
 typedef struct {

@@ -82,8 +82,8 @@ static void pass_home_back(compiler *c, const ir_node *n)
         for (int k = 0; k < y->shape.rank; k++)
             inverse[n->perm[k]] = k;
         offer_home(c, n->in[0], view_transposed(home, inverse));
-    } else if ((n->op == OP_RESHAPE || (n->op == OP_UNARY && !ir_has_epilogue(n))) &&
-               moves_unchanged(c, n, 0) && view_reshape(&home, n->in[0]->shape)) {
+    } else if ((n->op == OP_RESHAPE || ir_only_converts(n)) && moves_unchanged(c, n, 0) &&
+               view_reshape(&home, n->in[0]->shape)) {
         offer_home(c, n->in[0], home);
     }
 }

@@ -246,3 +246,18 @@ const tidlc_net *net_open(pool *p, span bytes)
                  "the runtime refuses the compiled net; please report this, with the model");
     return net;
 }
+
+int net_chain_of(const tidlc_net *net, int layer)
+{
+    for (int low = 0, high = tidlc_net_chain_count(net); low < high;) {
+        int middle = (low + high) / 2, first, count;
+        tidlc_net_chain(net, middle, &first, &count);
+        if (layer < first)
+            high = middle;
+        else if (layer >= first + count)
+            low = middle + 1;
+        else
+            return middle;
+    }
+    return -1;
+}

@@ -170,11 +170,6 @@ static rt_ref write_weight_bias(compiler *c, const int *zero, const sum_spec *s)
     return ref;
 }
 
-static bool has_padding(const ir_window *w)
-{
-    return w->pad_before[0] || w->pad_before[1] || w->pad_after[0] || w->pad_after[1];
-}
-
 static layer *emit_dense(compiler *c, const ir_node *n, const view *views, int inputs, rt_conv *p,
                          const sum_spec *s)
 {
@@ -189,7 +184,7 @@ static layer *emit_dense(compiler *c, const ir_node *n, const view *views, int i
     c->weights[n->id] = (weight_place){p->weights, p->arithmetic, p->run_taps * merged};
     if (p->arithmetic == RT_Q16)
         p->block_steps = count_block_steps(blocks, &z, view_size(views));
-    if (has_padding(&n->conv.window)) {
+    if (ir_is_padded(&n->conv.window)) {
         const void *pad = write_pad(c, views, n->conv.pad_value, &p->pad);
         if (n->conv.pad_value && views->quant.type == TIDLC_U8)
             p->edge = write_edges(c, n, views, pad, s);

@@ -8,18 +8,10 @@
 #define VECTOR_BYTES 64       /* that a layer without products handles in a cycle */
 #define FLOAT_PANEL_SHARE 128 /* floats use the vector unit, not the matrix unit */
 
-static const rt_chain *chain_of(const tidlc_net *net, int index)
-{
-    const rt_chain *c = net->chains;
-    while (index >= c->first + c->count)
-        c++;
-    return c;
-}
-
 /* The steps that a layer takes for one image, and the row that they reach. */
 static int count_steps(const tidlc_net *net, int index, int *rows)
 {
-    const rt_chain *c = chain_of(net, index);
+    const rt_chain *c = &net->chains[net_chain_of(net, index)];
     const rt_u32 *steps = rt_items(net, c->steps, 4);
     int count = c->count == 1;
     for (rt_u32 i = 0; c->count > 1 && i < c->step_count; i++) {

@@ -43,7 +43,8 @@ static bool is_short_bmp(const image *im)
            im->file.size;
 }
 
-image image_open(pool *p, const char *path)
+/* Reads the file and its header. */
+static image image_open(pool *p, const char *path)
 {
     image im = {.path = path, .file = file_read(p, path, "image")};
     if (!image_has_signature(im.file))

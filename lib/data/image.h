@@ -21,10 +21,7 @@ typedef struct {
 bool image_has_signature(span start);
 bool image_has_suffix(const char *path);
 
-/* Reads the file and its header. */
-image image_open(pool *p, const char *path);
-
-/* Decodes it too, to this many channels; 0 is the file's own. */
+/* Decodes the file to this many channels; 0 is the file's own. */
 image image_read(pool *p, const char *path, int channels);
 
 span image_encode_png(pool *p, const image *im);

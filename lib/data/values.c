@@ -1,6 +1,6 @@
 #include "data/values.h"
 
-#include "data/halves.h"
+#include "base/halves.h"
 
 #include <float.h>
 #include <math.h>
@@ -36,16 +36,6 @@ const char *layout_name(int layout)
 {
     static const char *const names[] = {"NCHW", "NHWC", "plain", "NV12"};
     return names[layout];
-}
-
-char *dims_text(pool *p, const int *dims, int rank)
-{
-    text t = {.pool = p};
-    text_printf(&t, "[");
-    for (int i = 0; i < rank; i++)
-        text_printf(&t, "%s%d", i ? ", " : "", dims[i]);
-    text_printf(&t, "]");
-    return t.chars;
 }
 
 size_t port_elements(const tidlc_port *port)

@@ -6,7 +6,6 @@
 
 const char *type_name(int type);     /* "u8" */
 const char *layout_name(int layout); /* "NCHW" */
-char *dims_text(pool *p, const int *dims, int rank);
 size_t port_elements(const tidlc_port *port);
 
 typedef struct {

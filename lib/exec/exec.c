@@ -159,13 +159,6 @@ void exec_load(const ir_quant *q, const void *stored, float *reals, size_t count
     convert_values(q, (uint8_t *)(uintptr_t)stored, reals, count, false);
 }
 
-void exec_function(const ir_epilogue *e, float *values, size_t count)
-{
-    for (size_t at = 0; at < count; at += RT_TILE)
-        rt_apply((int)e->function, e->a, e->b, values + at, values + at,
-                 (int)MIN(RT_TILE, count - at));
-}
-
 /* The node runs in a graph of its own, so the cost does not grow with the model. */
 void exec_fold(ir_graph *g, ir_node *n, float *const *outputs)
 {

@@ -30,9 +30,6 @@ void exec_run(exec *e, const void *const *inputs, void *const *outputs, int fram
 void exec_store(const ir_quant *q, const float *reals, void *stored, size_t count);
 void exec_load(const ir_quant *q, const void *stored, float *reals, size_t count);
 
-/* An epilogue's function, without its slopes or clamp, in place. */
-void exec_function(const ir_epilogue *e, float *values, size_t count);
-
 /* The graph's fold hook. */
 void exec_fold(ir_graph *g, ir_node *n, float *const *outputs);
 

@@ -275,7 +275,7 @@ static void write_folder(const c_folder *f, const char *folder)
             ctx_fail(pool_context(p), TIDLC_ERROR_FILE,
                      "%s exists and tidlc did not write it; move it, or choose another folder",
                      path);
-        file_stage(&batch, path, (span){(const uint8_t *)s->chars, strlen(s->chars)}, "source");
+        file_stage(&batch, path, text_bytes(s->chars), "source");
     }
     file_commit(&batch);
     for (const c_source *s = c_sources; s->path; s++) {

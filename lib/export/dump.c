@@ -56,22 +56,6 @@ char *dump_text(pool *p, const tidlc_net *net, size_t size)
     return t.chars;
 }
 
-/* The chain that holds a layer of the runtime, or -1. */
-static int chain_of(const tidlc_net *net, int layer)
-{
-    for (int low = 0, high = tidlc_net_chain_count(net); low < high;) {
-        int middle = (low + high) / 2, first, count;
-        tidlc_net_chain(net, middle, &first, &count);
-        if (layer < first)
-            high = middle;
-        else if (layer >= first + count)
-            low = middle + 1;
-        else
-            return middle;
-    }
-    return -1;
-}
-
 static void layer_json(json j, const tidlc_net *net, const net_layer *l)
 {
     json_text(j, "name", l->name);
@@ -95,8 +79,8 @@ static void layer_json(json j, const tidlc_net *net, const net_layer *l)
         json_float(factors, NULL, l->factors[k]);
     json_number(j, "macs", (double)l->macs);
     json chains = json_array(j, "chains");
-    int last = l->layer_count ? chain_of(net, l->first_layer + l->layer_count - 1) : -1;
-    for (int chain = MAX(chain_of(net, l->first_layer), 0); chain <= last; chain++)
+    int last = l->layer_count ? net_chain_of(net, l->first_layer + l->layer_count - 1) : -1;
+    for (int chain = MAX(net_chain_of(net, l->first_layer), 0); chain <= last; chain++)
         json_number(chains, NULL, chain);
 }
 

@@ -50,8 +50,6 @@ value reshaped_to(exporter *e, value v, ir_shape shape);
 value rounded(exporter *e, value v, ir_quant grid); /* as it is, without a grid */
 /* A DequantizeLinear of stored values. `grid` has their type, and its axis is the file's. */
 const char *dequantized(exporter *e, const char *stored, ir_quant grid);
-/* The grid as the file states it: unsigned with the middle for zero becomes signed. */
-ir_quant stated_grid(exporter *e, ir_quant grid);
 
 /* A tensor with a scale for each channel, divided by those scales. */
 const char *in_steps(exporter *e, const value *v);

@@ -53,7 +53,8 @@ value converted(exporter *e, value v, int type)
     return v;
 }
 
-ir_quant stated_grid(exporter *e, ir_quant grid)
+/* The grid as the file states it: unsigned with the middle for zero becomes signed. */
+static ir_quant stated_grid(exporter *e, ir_quant grid)
 {
     bool centred = grid.type == TIDLC_U8;
     for (int c = 0; c < grid.count; c++)

@@ -7,7 +7,7 @@
 static bool only_moves(const ir_node *n)
 {
     return n->op == OP_RESHAPE || n->op == OP_TRANSPOSE || n->op == OP_SLICE || n->op == OP_PAD ||
-           (n->op == OP_UNARY && !ir_has_epilogue(n));
+           ir_only_converts(n);
 }
 
 static bool is_symmetric(const ir_quant *q)

@@ -172,7 +172,7 @@ ir_tensor *ir_pool(ir_graph *g, ir_tensor *x, ir_pool_attrs a)
     return *ir_emit(g, &(ir_node){.op = OP_POOL, .pool = a}, &x, 1);
 }
 
-static ir_tensor *apply(ir_graph *g, ir_tensor *x, ir_epilogue e)
+ir_tensor *ir_activate(ir_graph *g, ir_tensor *x, ir_epilogue e)
 {
     ir_node proto = {.op = OP_UNARY, .epilogue = e};
     return ir_has_epilogue(&proto) ? *ir_emit(g, &proto, &x, 1) : x;
@@ -182,14 +182,14 @@ ir_tensor *ir_unary(ir_graph *g, rt_function f, ir_tensor *x, float a, float b)
 {
     if (f == FN_LEAKY && a == 0)
         return ir_clamp(g, x, 0, INFINITY);
-    return apply(g, x, (ir_epilogue){f, a, b, NULL, -INFINITY, INFINITY});
+    return ir_activate(g, x, (ir_epilogue){f, a, b, NULL, -INFINITY, INFINITY});
 }
 
 ir_tensor *ir_clamp(ir_graph *g, ir_tensor *x, float low, float high)
 {
     if (isnan(low) || isnan(high))
         ctx_fail(g->ctx, TIDLC_ERROR_INVALID, "a clipping bound is not a number");
-    return apply(g, x, (ir_epilogue){.low = MIN(low, high), .high = high});
+    return ir_activate(g, x, (ir_epilogue){.low = MIN(low, high), .high = high});
 }
 
 ir_tensor *ir_prelu(ir_graph *g, ir_tensor *x, ir_tensor *slopes)
@@ -204,7 +204,7 @@ ir_tensor *ir_prelu(ir_graph *g, ir_tensor *x, ir_tensor *slopes)
             ir_epilogue e = ir_no_epilogue();
             e.function = FN_LEAKY;
             e.slopes = POOL_COPY(g->pool, float, slopes->reals, count);
-            return ir_move_axis(g, apply(g, ir_move_axis(g, x, k, -1), e), -1, k);
+            return ir_move_axis(g, ir_activate(g, ir_move_axis(g, x, k, -1), e), -1, k);
         }
     }
     int first = g->tensor_count;

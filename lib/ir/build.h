@@ -35,6 +35,7 @@ ir_tensor *ir_dense(ir_graph *g, ir_tensor *x, ir_tensor *weights, ir_tensor *bi
 ir_tensor *ir_matmul(ir_graph *g, ir_tensor *a, ir_tensor *b); /* as numpy.matmul */
 ir_tensor *ir_pool(ir_graph *g, ir_tensor *x, ir_pool_attrs a);
 
+ir_tensor *ir_activate(ir_graph *g, ir_tensor *x, ir_epilogue e);
 ir_tensor *ir_unary(ir_graph *g, rt_function f, ir_tensor *x, float a, float b);
 ir_tensor *ir_clamp(ir_graph *g, ir_tensor *x, float low, float high); /* `high` wins */
 ir_tensor *ir_prelu(ir_graph *g, ir_tensor *x, ir_tensor *slopes);     /* slopes broadcast to x */

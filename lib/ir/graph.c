@@ -232,3 +232,13 @@ bool ir_has_epilogue(const ir_node *n)
     return e->function || e->low != -INFINITY || e->high != INFINITY || e->highs ||
            (n->op == OP_CONV && n->in_count > 3);
 }
+
+bool ir_is_padded(const ir_window *w)
+{
+    return w->pad_before[0] || w->pad_before[1] || w->pad_after[0] || w->pad_after[1];
+}
+
+bool ir_only_converts(const ir_node *n)
+{
+    return n && n->op == OP_UNARY && !ir_has_epilogue(n);
+}

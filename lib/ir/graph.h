@@ -261,6 +261,7 @@ ir_graph *ir_graph_new(pool *parent);
 size_t ir_elements(const ir_shape *s);
 size_t ir_elements_between(const ir_shape *s, int from_axis, int to_axis); /* [from, to) */
 int ir_channels(const ir_tensor *t); /* the last axis; 1 for a scalar */
+int ir_narrow_size(int64_t size);    /* one that is too large or negative stays so, to be refused */
 bool ir_same_shape(const ir_shape *a, const ir_shape *b);
 bool ir_same_quant(const ir_quant *a, const ir_quant *b);
 ir_quant ir_uniform_quant(ir_graph *g, int type, float scale, int zero);
@@ -271,6 +272,8 @@ double ir_value(const ir_tensor *constant, size_t index);
 bool ir_is_pointwise(const ir_conv_attrs *conv); /* 1x1, stride 1, no padding */
 bool ir_is_depthwise(const ir_node *conv);       /* one input and one output channel a group */
 bool ir_has_epilogue(const ir_node *n);          /* a function, a clamp or a residual */
+bool ir_only_converts(const ir_node *n);         /* a rounding or a change of type; takes NULL */
+bool ir_is_padded(const ir_window *w);
 
 /* One node reads it, once, and no port does. That node is t->uses->node. */
 bool ir_is_private(const ir_tensor *t);

@@ -10,12 +10,6 @@
 #define SHAPE(i) (&n->in[i]->shape)
 #define SHOWN(i) ir_shape_text(g->pool, SHAPE(i))
 
-/* Too large a size stays too large, for ir_check_shape to refuse. */
-static int narrow(int64_t size)
-{
-    return (int)MAX(-1, MIN(size, INT_MAX));
-}
-
 static ir_shape slide_window(ir_graph *g, const ir_node *n, const ir_window *w, int channels)
 {
     REQUIRE(SHAPE(0)->rank == 4, "the input must have 4 axes, and has the shape %s", SHOWN(0));
@@ -40,7 +34,7 @@ static ir_shape slide_window(ir_graph *g, const ir_node *n, const ir_window *w, 
         REQUIRE(size > 0,
                 "a window of %d does not fit a %s of %d with %d of padding; use a larger input",
                 (int)extent, i ? "width" : "height", out.dim[1 + i], (int)padding);
-        out.dim[1 + i] = narrow(size);
+        out.dim[1 + i] = ir_narrow_size(size);
     }
     return out;
 }
@@ -193,7 +187,7 @@ static void infer_concat(ir_graph *g, ir_node *n)
         REQUIRE(ir_same_shape(&out, SHAPE(i)), "the shapes %s and %s cannot be joined on axis %d",
                 SHOWN(0), SHOWN(i), n->axis);
     }
-    out.dim[n->axis] = narrow(total);
+    out.dim[n->axis] = ir_narrow_size(total);
     n->out[0]->shape = out;
 }
 
@@ -203,7 +197,7 @@ static void infer_pad(ir_graph *g, ir_node *n)
     for (int k = 0; k < out.rank; k++) {
         REQUIRE(n->pad.before[k] >= 0 && n->pad.after[k] >= 0, "the padding is negative");
         REQUIRE(out.dim[k] || n->pad.mode == PAD_CONSTANT, "an empty axis cannot be extended");
-        out.dim[k] = narrow((int64_t)out.dim[k] + n->pad.before[k] + n->pad.after[k]);
+        out.dim[k] = ir_narrow_size((int64_t)out.dim[k] + n->pad.before[k] + n->pad.after[k]);
     }
     n->out[0]->shape = out;
 }
@@ -270,7 +264,8 @@ static void infer_nms(ir_graph *g, ir_node *n)
                 n->nms.per_class > 0 && scores[2] <= IR_MAX_INDEX,
             "boxes of shape %s, scores of shape %s and %d boxes a class do not fit", SHOWN(0),
             SHOWN(1), n->nms.per_class);
-    n->out[0]->shape = IR_SHAPE(narrow((int64_t)scores[0] * scores[1] * n->nms.per_class), 3);
+    n->out[0]->shape =
+        IR_SHAPE(ir_narrow_size((int64_t)scores[0] * scores[1] * n->nms.per_class), 3);
 }
 
 static void infer_nothing(ir_graph *g, ir_node *n)
@@ -315,14 +310,14 @@ const char *const ir_function_names[FN_COUNT] = {
     "Acos",  "Atan",      "Sinh",    "Cosh",  "Asinh"};
 const char *const ir_binary_names[BINARY_COUNT] = {"Add", "Sub", "Mul",   "Div",  "Min",
                                                    "Max", "Pow", "Equal", "Less", "LessOrEqual"};
-const char *const ir_reduction_names[REDUCE_COUNT] = {
+static const char *const reduction_names[REDUCE_COUNT] = {
     "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd", "ArgMax", "ArgMin"};
 
 const char *ir_type_name(const ir_node *n)
 {
     switch (n->op) {
     case OP_BINARY: return ir_binary_names[n->binary];
-    case OP_REDUCE: return ir_reduction_names[n->reduce.kind];
+    case OP_REDUCE: return reduction_names[n->reduce.kind];
     case OP_POOL: return n->pool.average ? "AveragePool" : "MaxPool";
     case OP_SOFTMAX: return n->softmax.log ? "LogSoftmax" : "Softmax";
     case OP_UNARY:

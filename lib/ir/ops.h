@@ -23,7 +23,6 @@ typedef struct {
 extern const ir_op_info ir_ops[OP_COUNT];
 extern const char *const ir_function_names[FN_COUNT];
 extern const char *const ir_binary_names[BINARY_COUNT];
-extern const char *const ir_reduction_names[REDUCE_COUNT];
 
 /* What listings call a node: "Conv", "Add", "Sigmoid", "MaxPool". */
 const char *ir_type_name(const ir_node *n);

@@ -4,17 +4,12 @@
 
 static void print_list(text *out, const char *label, const int *values, int count)
 {
-    text_printf(out, "%s[", label);
-    for (int i = 0; i < count; i++)
-        text_printf(out, i ? ", %d" : "%d", values[i]);
-    text_printf(out, "]");
+    text_printf(out, "%s%s", label, dims_text(out->pool, values, count));
 }
 
 char *ir_shape_text(pool *p, const ir_shape *s)
 {
-    text out = {.pool = p};
-    print_list(&out, "", s->dim, MIN(s->rank, IR_MAX_RANK));
-    return out.chars;
+    return dims_text(p, s->dim, MIN(s->rank, IR_MAX_RANK));
 }
 
 static void print_result(text *out, const ir_tensor *t)

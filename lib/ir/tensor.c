@@ -23,6 +23,11 @@ int ir_channels(const ir_tensor *t)
     return t->shape.rank ? t->shape.dim[t->shape.rank - 1] : 1;
 }
 
+int ir_narrow_size(int64_t size)
+{
+    return (int)MAX(-1, MIN(size, INT32_MAX));
+}
+
 bool ir_same_shape(const ir_shape *a, const ir_shape *b)
 {
     return a->rank == b->rank && !memcmp(a->dim, b->dim, (size_t)a->rank * sizeof *a->dim);

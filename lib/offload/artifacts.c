@@ -150,11 +150,6 @@ static const char *one_line(pool *p, const char *chars)
     return line;
 }
 
-static span span_of(const char *chars)
-{
-    return (span){(const uint8_t *)chars, strlen(chars)};
-}
-
 void artifacts_write_index(pool *p, const host_graph *g, const options *given, const artifacts *a)
 {
     text t = {p};
@@ -180,8 +175,8 @@ void artifacts_write_index(pool *p, const host_graph *g, const options *given, c
     text_printf(&t, "%s\n", hash_line(p, "checksum", t.chars, t.length));
     file_batch batch = {.pool = p};
     file_stage(&batch, in_folder(p, given, "report.txt"),
-               span_of(partition_report(p, g, &a->parts)), "report");
-    file_stage(&batch, index_path(p, given), span_of(t.chars), "artifacts");
+               text_bytes(partition_report(p, g, &a->parts)), "report");
+    file_stage(&batch, index_path(p, given), text_bytes(t.chars), "artifacts");
     file_commit(&batch);
 }
 

@@ -109,7 +109,7 @@ bool fold_input_scale(rewriter *r, ir_node *n)
     const ir_tensor *w = n->in[1];
     int rows = w->shape.dim[0], depth = w->shape.dim[3], per_group = rows / n->conv.groups;
     bool by_row = depth == 1 || rw_all_equal(a.scale, ir_channels(a.x)), possible = true;
-    const float *padding = rw_is_padded(&n->conv.window) ? raw_padding(r, n, &a, &possible) : NULL;
+    const float *padding = ir_is_padded(&n->conv.window) ? raw_padding(r, n, &a, &possible) : NULL;
     if (!possible || (w->quant.pinned && !by_row) || a.x->internal)
         return false;
 

@@ -175,5 +175,5 @@ bool convolve_coarsely(rewriter *r, ir_node *n)
         ir_set_input(g, y->producer, 3, others);
     }
     y->internal = partial && ir_has_epilogue(n);
-    return rw_replace(r, n, rw_activated(g, y, &n->epilogue));
+    return rw_replace(r, n, ir_activate(g, y, n->epilogue));
 }

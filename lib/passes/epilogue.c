@@ -28,7 +28,7 @@ static bool fuse(rewriter *r, ir_node *n, bool into_scale)
     ir_node *p = x->producer;
     if (n->op != OP_UNARY || !ir_has_epilogue(n) || !p || !ir_is_private(x) || rw_is_stored(x) ||
         rw_is_stored(y) || y->integer || is_scale(p) != into_scale ||
-        !rw_takes_epilogue(r, p, &n->epilogue) || (p->op == OP_UNARY && !ir_has_epilogue(p)))
+        !rw_takes_epilogue(r, p, &n->epilogue) || ir_only_converts(p))
         return false;
     ir_epilogue e = n->epilogue;
     if (e.function == FN_HARD_SIGMOID && ir_ops[p->op].flags & OPF_WEIGHTS && e.a != 0 &&

@@ -42,7 +42,7 @@ static bool pad_conv(rewriter *r, ir_node *n, float value)
 {
     int count = ir_channels(n->in[0]);
     const float *own = n->conv.pad_value;
-    if (rw_is_padded(&n->conv.window))
+    if (ir_is_padded(&n->conv.window))
         return own ? rw_all_equal(own, count) && *own == value : value == 0;
     if (value != 0 && (n->conv.groups > 1 || !isfinite(value)))
         return false;

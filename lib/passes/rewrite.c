@@ -185,12 +185,6 @@ ir_tensor *rw_convert(ir_graph *g, ir_tensor *x)
     return y;
 }
 
-ir_tensor *rw_activated(ir_graph *g, ir_tensor *x, const ir_epilogue *e)
-{
-    ir_node proto = {.op = OP_UNARY, .epilogue = *e};
-    return ir_has_epilogue(&proto) ? *ir_emit(g, &proto, &x, 1) : x;
-}
-
 bool rw_is_stored(const ir_tensor *t)
 {
     return t->quant.pinned || t->quant.type != TIDLC_F32;
@@ -273,11 +267,6 @@ bool rw_is_nearest(const ir_node *resize)
                 return false;
     }
     return true;
-}
-
-bool rw_is_padded(const ir_window *w)
-{
-    return w->pad_before[0] || w->pad_before[1] || w->pad_after[0] || w->pad_after[1];
 }
 
 ir_tensor *rw_unshaped(ir_tensor *t)

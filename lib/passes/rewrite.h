@@ -43,7 +43,6 @@ bool rw_set_input(rewriter *r, ir_node *n, int index, ir_tensor *t);
 ir_tensor *rw_clone(rewriter *r, const ir_node *model, ir_tensor *const *in);
 ir_tensor *rw_clone_on(rewriter *r, const ir_node *model, ir_tensor *first_input);
 ir_tensor *rw_convert(ir_graph *g, ir_tensor *x); /* an OP_UNARY that changes no value */
-ir_tensor *rw_activated(ir_graph *g, ir_tensor *x, const ir_epilogue *e); /* x, if `e` is none */
 
 /* Matching. */
 bool rw_is_stored(const ir_tensor *t);                              /* pinned, or an integer port */
@@ -59,7 +58,6 @@ bool rw_scalar(const ir_tensor *t, float *value); /* a constant whose values are
 bool rw_per_channel(const ir_tensor *t);          /* only its last axis may exceed 1 */
 bool rw_near(double value, double wanted);        /* as constants typed with few digits are */
 bool rw_is_nearest(const ir_node *resize);        /* it only repeats or drops pixels */
-bool rw_is_padded(const ir_window *w);
 
 /* The producer's input if `t` is a reshape, and otherwise `t`. */
 ir_tensor *rw_unshaped(ir_tensor *t);

@@ -63,7 +63,7 @@ static bool merge(rewriter *r, ir_node *const *convs, int count, ir_tensor *x, b
     r->revisit = all->producer;
     for (int k = 0; k < count; k++) {
         g->origin = g->cursor = convs[k];
-        rw_replace(r, convs[k], shared ? parts[k] : rw_activated(g, parts[k], &convs[k]->epilogue));
+        rw_replace(r, convs[k], shared ? parts[k] : ir_activate(g, parts[k], convs[k]->epilogue));
     }
     return true;
 }

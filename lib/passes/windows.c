@@ -4,7 +4,7 @@
 static bool covers_input(const ir_node *n, const ir_window *w)
 {
     const ir_shape *s = &n->in[0]->shape;
-    return s->rank == 4 && !rw_is_padded(w) && w->kernel[0] == s->dim[1] &&
+    return s->rank == 4 && !ir_is_padded(w) && w->kernel[0] == s->dim[1] &&
            w->kernel[1] == s->dim[2];
 }
 

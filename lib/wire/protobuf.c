@@ -200,7 +200,7 @@ void proto_add_bytes(pool *p, pb_callback_t *field, span value)
 
 void proto_add_text(pool *p, pb_callback_t *field, const char *value)
 {
-    proto_add_bytes(p, field, (span){(const uint8_t *)value, strlen(value)});
+    proto_add_bytes(p, field, text_bytes(value));
 }
 
 span proto_write(pool *p, const pb_msgdesc_t *fields, const void *message)

@@ -249,7 +249,7 @@ static float *run_with_separate_pins(const float *inputs, size_t *count)
     int first = g->node_count;
     IR_FOR_EACH(g, n) {
         ir_tensor *pinned = n->out[0];
-        if ((n->op == OP_UNARY && !ir_has_epilogue(n)) || !pinned->quant.pinned)
+        if (ir_only_converts(n) || !pinned->quant.pinned)
             continue;
         g->cursor = n->next;
         ir_tensor *real = n->out[0] = ir_new_tensor(g, pinned->shape);

@@ -293,7 +293,7 @@ static void save_params(const trial *first, const char *place, const char *from,
     const char *all = first->report.params, *at = strstr(strstr(all, place), from);
     char *edited =
         pool_printf(first->pool, "%.*s%s%s", (int)(at - all), all, to, at + strlen(from));
-    file_write(first->pool, PARAMS, (span){(const uint8_t *)edited, strlen(edited)}, "parameters");
+    file_write(first->pool, PARAMS, text_bytes(edited), "parameters");
 }
 
 static void params_file(void **state)

@@ -1,4 +1,4 @@
-#include "data/halves.h"
+#include "base/halves.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,10 +13,8 @@ typedef union {
 } single;
 
 /* In a float's fields, a half's magnitude is 2^112 too small, subnormals included. */
-static float from_half(const uint8_t *bytes)
+float half_to_float(uint16_t bits)
 {
-    uint16_t bits;
-    memcpy(&bits, bytes, sizeof bits);
     const uint32_t size = bits & 0x7fffU, special = 0 - (uint32_t)(size >= 0x7c00);
     single f = {.bits = size << 13 | (special & 0x7f800000U)};
     f.value *= 0x1p112F;
@@ -44,8 +42,11 @@ void halves_to_floats(const void *halves, size_t count, float *reals)
 #ifdef __x86_64__
     i = __builtin_cpu_supports("avx2") ? by_f16c(halves, count, reals) : 0;
 #endif
-    for (; i < count; i++)
-        reals[i] = from_half((const uint8_t *)halves + 2 * i);
+    for (; i < count; i++) {
+        uint16_t bits;
+        memcpy(&bits, (const uint8_t *)halves + 2 * i, sizeof bits);
+        reals[i] = half_to_float(bits);
+    }
 }
 
 void halves_from_floats(const float *reals, size_t count, uint16_t *halves)
