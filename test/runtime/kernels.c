@@ -116,6 +116,11 @@ static int check_kernel(int kernel, int count, bool timed)
     }
     printf("%-16s", kernel_names[kernel]);
     for (int i = 0; rt_isas + i < reference; i++) {
+        bool due = kernel <= RT_DEPTHWISE || rt_isas[i].choosers[kernel];
+        if (due && !compared[i] && rt_isas[i].is_present()) {
+            printf("  %s declined every layer", rt_isas[i].name);
+            failures++;
+        }
         if (compared[i])
             printf("  %s: %d layers", rt_isas[i].name, compared[i]);
         if (compared[i] && timed)

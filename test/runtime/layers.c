@@ -1,5 +1,7 @@
 #include "layers.h"
 
+#include "runtime/reference/detection.h"
+
 #include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -206,7 +208,7 @@ static int draw_conv_end(sample *s, rt_conv *p, const int *size, int channels, i
     bool whole = p->arithmetic == RT_Q8 && !one_in(s, 4);
     p->residual = one_in(s, 3);
     p->pad = add_values(s, s->planes->type, s->planes->channels);
-    p->weight_bias = p->arithmetic == RT_Q8 && one_in(s, 5) ? add_words(s, padded, -127, 127) : 0;
+    p->weight_bias = p->arithmetic == RT_Q8 && one_in(s, 5) ? add_words(s, padded, -127, 128) : 0;
     p->requant = draw_requant(s, padded, bits, p->residual);
     if (p->residual)
         add_plane(s, whole ? TIDLC_U8 : some_type(s), size[0], size[1], channels);
@@ -315,9 +317,12 @@ static void draw_pack(sample *s)
 static void draw_product(sample *s)
 {
     rt_product *p = add_params(s, sizeof *p);
-    const rt_plane *in = add_image(s, TIDLC_U8);
+    bool long_sum = s->layer.kernel == RT_SUM && one_in(s, 4); /* one that overflows 16 bits */
+    const rt_plane *in = long_sum
+                             ? add_plane(s, TIDLC_U8, 1, between(s, 600, 1200), some_channels(s))
+                             : add_image(s, TIDLC_U8);
     int padded = RT_ROUND_UP(in->channels, RT_BLOCK);
-    p->requant = draw_requant(s, padded, 13, false);
+    p->requant = draw_requant(s, padded, long_sum ? 18 : 13, false);
     p->zeros = add_halves(s, padded, 0, 255, 0, 255);
     p->weight = (rt_u32)between(s, 1, 3);
     if (s->layer.kernel == RT_SUM) {
@@ -450,6 +455,56 @@ static void draw_resize(sample *s)
     add_plane(s, some_type(s), size[0], size[1], in->channels);
 }
 
+/* Few scores are high, so that cells are skipped, and one of them equals the threshold. */
+static void draw_detection(sample *s)
+{
+    rt_detection *p = add_params(s, sizeof *p);
+    int bins = ONE_OF(s, 0, 0, 8), classes = some_channels(s), first = 4 * RT_MAX(bins, 1);
+    const rt_plane *in = add_plane(s, some_type(s), 1, between(s, 1, 9 * s->size), first + classes);
+    float threshold = 0.5F;
+    for (int x = 0; x < in->width; x++) {
+        rt_u8 *cell = rt_pixel(in, 0, x);
+        int c = first + between(s, 0, classes - 1), kept = one_in(s, 6) ? c : -1;
+        for (int k = first; k < in->channels; k++)
+            if (k != kept)
+                memset(cell + (size_t)k * (size_t)in->size, 0, (size_t)in->size);
+        int i = in->grid_axis ? c : 0, count = in->grid_axis ? in->channels : 1;
+        float value = in->type == TIDLC_F32
+                          ? ((float *)cell)[c]
+                          : ((float)(in->type == TIDLC_U8 ? cell[c] : ((rt_s16 *)cell)[c]) -
+                             in->grid[2 * count + i]) *
+                                in->grid[i];
+        threshold = value > 0 ? value : threshold;
+    }
+    p->rules = (rt_detection_rules){
+        bins ? BOX_SIDES : between(s, 0, BOX_CODE_COUNT - 1),
+        ONE_OF(s, SCORE_IDENTITY, SCORE_IDENTITY, SCORE_SIGMOID, SCORE_SOFTMAX),
+        classes,
+        -1,
+        .bins = bins,
+        .score_threshold = threshold,
+        .iou_threshold = 0.9F,
+        .eta = 1,
+        .keep = 20};
+    if (p->rules.score_code != SCORE_IDENTITY)
+        p->rules.score_threshold = real(s, 0.02F, 0.9F);
+    p->head_count = 1;
+    *ADD(s, rt_detection_head, 1, &p->heads) =
+        (rt_detection_head){{{0, 1, 0, 1, 1}, {0, 1, first, 1, 1}, {-1}, {-1}},
+                            in->width,
+                            1,
+                            8,
+                            4,
+                            4,
+                            {0.1F, 0.1F, 0.2F, 0.2F}};
+    memcpy(ADD(s, float, 4, &p->priors), (float[]){2, 2, 4, 4}, 4 * sizeof(float));
+    p->column_count = 6;
+    rt_detection_column *columns = ADD(s, rt_detection_column, 6, &p->columns);
+    for (int i = 0; i < 6; i++)
+        columns[i] = (rt_detection_column){0, COLUMN_LABEL + i, 1};
+    add_plane(s, TIDLC_F32, 1, p->rules.keep, 6);
+}
+
 #define KERNELS(F)                                                                                 \
     F(RT_CONV, draw_conv)                                                                          \
     F(RT_DEPTHWISE, draw_depthwise)                                                                \
@@ -465,6 +520,7 @@ static void draw_resize(sample *s)
     F(RT_REDUCE, draw_reduce)                                                                      \
     F(RT_SOFTMAX, draw_softmax)                                                                    \
     F(RT_NORMALIZE, draw_normalize)                                                                \
+    F(RT_DETECTION, draw_detection)                                                                \
     F(RT_RESIZE, draw_resize)
 #define NAME(kernel, draw) [kernel] = #kernel,
 #define DRAW(kernel, draw) [kernel] = draw,
