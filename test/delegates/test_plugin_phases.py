@@ -184,6 +184,15 @@ def test_bits_reach_each_subgraph(case, options, bits):
     [
         ({"accuracy_level": 1}, {"calibrationOption": 7}),
         ({"accuracy_level": 9, "advanced_options:bias_calibration": 0}, {"calibrationOption": 3}),
+        (
+            {
+                "accuracy_level": 9,
+                "advanced_options:weight_clipping": 0,
+                "advanced_options:channel_wise_quantization": 1,
+                "advanced_options:bias_clipping": 1,
+            },
+            {"calibrationOption": 77},
+        ),
         ({"advanced_options:quantization_scale_type": 1}, {"quantizationStyle": 3}),
         ({"advanced_options:quantization_scale_type": 4}, {"quantizationStyle": 6}),
     ],

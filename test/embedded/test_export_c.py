@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 import support
+from detectors import Detector
 from onnx import helper
 from targets import HOST, call
 
@@ -29,6 +30,18 @@ def test_the_stated_command_builds_a_self_test(tmp_path):
     assert not names & {"rt_reference_detection.c", "rt_lanes_resize.c", "rt_validate.c"}
     ours = (support.ROOT / "runtime/reference/conv.c").read_text()
     assert ours[ours.index("typedef") :] in (tmp_path / "c/rt_reference_conv.c").read_text()
+
+
+def test_a_detector_exports(tmp_path):
+    description = """tidl_yolo { output: "boxes"
+      yolo_param { input: "head" anchor_width: 8 anchor_height: 8 }
+      detection_output_param { num_classes: 3 code_type: CODE_TYPE_YOLO_X keep_top_k: 20
+        confidence_threshold: 0.3 nms_param { nms_threshold: 0.45 top_k: 40 } } }"""
+    detector = Detector(tmp_path, {"head": (8, 8)})
+    assert detector.detect(6, description, bits=8)[0].any()
+    export(tmp_path / "net.bin", tmp_path / "c")
+    call("cc", "-std=c89", "-pedantic", *tmp_path.glob("c/*.c"), "-lm", "-o", tmp_path / "test")
+    assert "every layer matches" in call(str(tmp_path / "test"))
 
 
 def test_the_self_test_names_the_first_layer_that_differs(tmp_path):
