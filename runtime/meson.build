@@ -7,12 +7,12 @@ tuned = files('tuned/bytes.c', 'tuned/conv.c', 'tuned/convert.c', 'tuned/depthwi
 # What `tidlc export --format c` chooses from. Each DSP's file is empty on other processors.
 portable = files('digest.c', 'dsp.c', 'execute.c', 'instance.c', 'isas.c', 'kernel.c', 'levels.c',
   'net.c', 'status.c', 'weights.c', 'cortex_m/kernels.c', 'hexagon/kernels.c', 'reference/bytes.c',
-  'reference/conv.c', 'reference/detection.c', 'reference/indexing.c', 'reference/move.c',
-  'reference/softmax8.c') + lanes
+  'reference/candidates.c', 'reference/conv.c', 'reference/detection.c', 'reference/indexing.c',
+  'reference/move.c', 'reference/softmax8.c') + lanes
 exported_sources = portable + files('../include/tidlc/runtime.h', 'dsp.h', 'format.h', 'functions.h',
   'kernel.h', 'layers.h', 'objects.h', 'types.h', 'lanes/lanes.h', 'lanes/maths.h',
-  'reference/detection.h', 'reference/reference.h', 'reference/requant.h', 'reference/vector.h',
-  'standalone/model.c', 'standalone/selftest.c')
+  'reference/candidates.h', 'reference/detection.h', 'reference/reference.h', 'reference/requant.h',
+  'reference/vector.h', 'standalone/model.c', 'standalone/selftest.c')
 runtime_sources = portable + files('check.c', 'check_detection.c', 'open.c', 'validate.c', 'reference/table.c')
 runtime_sources += files('frame.c', 'frame_geometry.c', 'frame_resize.c')
 

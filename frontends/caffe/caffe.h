@@ -24,8 +24,14 @@ void caffe_no_more_blobs(translator *t, int used);
 int caffe_reals(translator *t, const char *name, const float **values);
 /* An integer attribute, saturated to half of int's range so that sums of two are safe. */
 int caffe_int(translator *t, const char *name, int absent);
+/* An attribute that names an axis of the first bottom. */
+int caffe_axis(translator *t, const char *name, int absent);
+/* x's shape with `middle` in place of the axes [from, to). */
+ir_shape caffe_splice(translator *t, const ir_tensor *x, int from, int to, ir_shape middle);
 /* The first bottom, which must be [N, C, H, W]. */
 ir_tensor *caffe_image(translator *t);
+
+extern const tr_operator caffe_moves[];
 
 /* The dialect's `around`. */
 void caffe_with_ranges(translator *t, void (*translate)(translator *));

@@ -1,4 +1,4 @@
-/* The table of layers, and those that work on any shape. */
+/* The dialect, and the layers that compute on any shape. */
 #include "frontends/caffe/caffe.h"
 
 #include <limits.h>
@@ -24,7 +24,7 @@ int caffe_reals(translator *t, const char *name, const float **values)
     return count;
 }
 
-static int axis_of(translator *t, const char *name, int absent)
+int caffe_axis(translator *t, const char *name, int absent)
 {
     return ir_axis(t->g, tr_int(t, name, absent), t->in[0]->shape.rank);
 }
@@ -32,22 +32,6 @@ static int axis_of(translator *t, const char *name, int absent)
 static int size_between(const ir_tensor *x, int from, int to)
 {
     return (int)ir_elements_between(&x->shape, from, to);
-}
-
-/* x's shape with `middle` in place of the axes [from, to). */
-static ir_shape splice(translator *t, const ir_tensor *x, int from, int to, ir_shape middle)
-{
-    if (from < 0 || to < from || to > x->shape.rank)
-        tr_refuse(t, "its axes do not exist in a bottom of shape %s",
-                  ir_shape_text(t->scratch, &x->shape));
-    ir_shape s = {x->shape.rank - (to - from) + middle.rank};
-    if (s.rank > IR_MAX_RANK)
-        tr_refuse(t, "the result would have more than %d axes", IR_MAX_RANK);
-    for (int k = 0; k < s.rank; k++)
-        s.dim[k] = k < from                 ? x->shape.dim[k]
-                   : k < from + middle.rank ? middle.dim[k - from]
-                                            : x->shape.dim[k - from - middle.rank + to];
-    return s;
 }
 
 static ir_tensor *linear(ir_graph *g, ir_tensor *x, float scale, float shift)
@@ -137,7 +121,7 @@ static void dropout(translator *t)
 
 static void softmax(translator *t)
 {
-    t->out[0] = ir_softmax(t->g, t->in[0], axis_of(t, "softmax_param.axis", 1), false);
+    t->out[0] = ir_softmax(t->g, t->in[0], caffe_axis(t, "softmax_param.axis", 1), false);
 }
 
 /* Arithmetic */
@@ -145,7 +129,7 @@ static void softmax(translator *t)
 static void inner_product(translator *t)
 {
     ir_tensor *x = t->in[0];
-    int axis = axis_of(t, "inner_product_param.axis", 1), rank = x->shape.rank;
+    int axis = caffe_axis(t, "inner_product_param.axis", 1), rank = x->shape.rank;
     int inputs = size_between(x, axis, rank),
         outputs = caffe_int(t, "inner_product_param.num_output", 0);
     ir_tensor *weights =
@@ -155,7 +139,7 @@ static void inner_product(translator *t)
     bool biased = tr_int(t, "inner_product_param.bias_term", 1);
     ir_tensor *bias = biased ? caffe_blob(t, 1, "bias", IR_SHAPE(outputs)) : NULL;
     caffe_no_more_blobs(t, 1 + biased);
-    x = ir_reshape(t->g, x, splice(t, x, axis, rank, IR_SHAPE(inputs)));
+    x = ir_reshape(t->g, x, caffe_splice(t, x, axis, rank, IR_SHAPE(inputs)));
     t->out[0] = ir_dense(t->g, x, weights, bias);
 }
 
@@ -207,11 +191,11 @@ static void scale_or_bias(translator *t)
 {
     bool scales = t->variant == BINARY_MUL;
     ir_tensor *x = t->in[0], *operand = tr_input(t, 1);
-    int axis = axis_of(t, scales ? "scale_param.axis" : "bias_param.axis", 1), blobs = 0;
+    int axis = caffe_axis(t, scales ? "scale_param.axis" : "bias_param.axis", 1), blobs = 0;
     int count = caffe_int(t, scales ? "scale_param.num_axes" : "bias_param.num_axes", 1);
     if (!operand) {
-        ir_shape tail = splice(t, x, count == -1 ? x->shape.rank : axis + count, x->shape.rank,
-                               (ir_shape){0}),
+        ir_shape tail = caffe_splice(t, x, count == -1 ? x->shape.rank : axis + count,
+                                     x->shape.rank, (ir_shape){0}),
                  s = {MAX(tail.rank - axis, 0)};
         memcpy(s.dim, tail.dim + axis, (size_t)s.rank * sizeof *s.dim);
         operand = caffe_blob(t, blobs++, scales ? "factors" : "bias", s);
@@ -289,7 +273,7 @@ static void reduction(translator *t)
     if (kind == ASUM || kind == SUMSQ)
         x = op_unary(t->g, kind == ASUM ? FN_ABS : TR_SQUARE, x);
     x = ir_reduce(t->g, kind == MEAN ? REDUCE_MEAN : REDUCE_SUM, x,
-                  axes_from(x, axis_of(t, "reduction_param.axis", 0)), false);
+                  axes_from(x, caffe_axis(t, "reduction_param.axis", 0)), false);
     t->out[0] = linear(t->g, x, tr_real(t, "reduction_param.coeff", 1), 0);
 }
 
@@ -299,7 +283,7 @@ static void arg_max(translator *t)
     ir_graph *g = t->g;
     bool whole = !tr_attr(t, "argmax_param.axis"),
          valued = tr_int(t, "argmax_param.out_max_val", 0);
-    int axis = axis_of(t, "argmax_param.axis", 1), k = caffe_int(t, "argmax_param.top_k", 1);
+    int axis = caffe_axis(t, "argmax_param.axis", 1), k = caffe_int(t, "argmax_param.top_k", 1);
     ir_tensor *x = t->in[0], *values = NULL, *indices;
     if (whole) {
         x = ir_reshape(g, x, IR_SHAPE(x->shape.dim[0], 1, -1));
@@ -318,97 +302,6 @@ static void arg_max(translator *t)
     t->out[0] = x;
 }
 
-/* Data movement */
-
-static void split(translator *t)
-{
-    for (int i = 0; i < t->out_count; i++)
-        t->out[i] = t->in[0];
-}
-
-static void concat(translator *t)
-{
-    int axis = axis_of(t, "concat_param.axis", caffe_int(t, "concat_param.concat_dim", 1));
-    t->out[0] = ir_concat(t->g, t->in, t->in_count, axis);
-}
-
-static void slice(translator *t)
-{
-    int axis = axis_of(t, "slice_param.axis", caffe_int(t, "slice_param.slice_dim", 1));
-    int size = t->in[0]->shape.dim[axis], *ends = POOL_NEW(t->scratch, int, t->out_count);
-    int count = tr_ints(t, "slice_param.slice_point", ends, t->out_count);
-    if (count ? count != t->out_count - 1 : size % t->out_count)
-        tr_refuse(t, "%d tops need %d slice points, or a size that they divide, unlike %d",
-                  t->out_count, t->out_count - 1, size);
-    for (int i = 0, start = 0; i < t->out_count; i++) {
-        int end = i < count ? ends[i] : count ? size : start + size / t->out_count;
-        if (end <= start || end > size)
-            tr_refuse(t, "the slice points must rise, and lie below %d", size);
-        t->out[i] = ir_slice(t->g, t->in[0], axis, start, end - start, 1);
-        start = end;
-    }
-}
-
-static void crop(translator *t)
-{
-    ir_tensor *x = t->in[0];
-    const ir_shape *like = &t->in[1]->shape;
-    int axis = axis_of(t, "crop_param.axis", 2), offsets[IR_MAX_RANK] = {0};
-    int count = tr_ints(t, "crop_param.offset", offsets, IR_MAX_RANK);
-    if (like->rank != x->shape.rank || (count > 1 && axis + count != like->rank))
-        tr_refuse(t, "it needs bottoms of one rank, and one offset or one for each cropped axis");
-    for (int k = axis; k < like->rank; k++)
-        x = ir_slice(t->g, x, k, offsets[count > 1 ? k - axis : 0], like->dim[k], 1);
-    t->out[0] = x;
-}
-
-static void flatten(translator *t)
-{
-    ir_tensor *x = t->in[0];
-    int from = axis_of(t, "flatten_param.axis", 1), to = axis_of(t, "flatten_param.end_axis", -1);
-    t->out[0] = ir_reshape(t->g, x, splice(t, x, from, to + 1, IR_SHAPE(-1)));
-}
-
-static void reshape(translator *t)
-{
-    ir_tensor *x = t->in[0];
-    int rank = x->shape.rank, axis = caffe_int(t, "reshape_param.axis", 0),
-        count = caffe_int(t, "reshape_param.num_axes", -1),
-        from = axis < 0 ? axis + rank + 1 : axis;
-    ir_shape middle = {0};
-    middle.rank = tr_ints(t, "reshape_param.shape.dim", middle.dim, IR_MAX_RANK);
-    ir_shape s = splice(t, x, from, count == -1 ? rank : from + count, middle);
-    for (int k = 0; k < MIN(s.rank, rank); k++)
-        s.dim[k] = s.dim[k] ? s.dim[k] : x->shape.dim[k];
-    t->out[0] = ir_reshape(t->g, x, s);
-}
-
-/* The axes that it does not list follow in their own order. */
-static void permute(translator *t)
-{
-    int rank = t->in[0]->shape.rank, order[2 * IR_MAX_RANK];
-    int count = tr_ints(t, "permute_param.order", order, rank);
-    unsigned listed = op_axis_mask(t->g, order, count, rank);
-    for (int k = 0; k < rank; k++)
-        if (!(listed >> k & 1))
-            order[count++] = k;
-    t->out[0] = ir_transpose(t->g, t->in[0], order);
-}
-
-static void tile(translator *t)
-{
-    t->out[0] = ir_tile(t->g, t->in[0], axis_of(t, "tile_param.axis", 1),
-                        caffe_int(t, "tile_param.tiles", 1));
-}
-
-static void shuffle_channel(translator *t)
-{
-    ir_tensor *x = caffe_image(t);
-    int groups = caffe_int(t, "shuffle_channel_param.group", 1);
-    ir_tensor *y = ir_reshape(t->g, x, splice(t, x, 1, 2, IR_SHAPE(groups, -1)));
-    t->out[0] = ir_reshape(t->g, ir_move_axis(t->g, y, 1, 2), x->shape);
-}
-
 static const tr_operator layers[] = {
     {"AbsVal", tr_unary, 1, FN_ABS},
     {"ArgMax", arg_max, 1},
@@ -417,10 +310,8 @@ static const tr_operator layers[] = {
     {"Bias", scale_or_bias, 1, BINARY_ADD},
     {"BNLL", tr_unary, 1, FN_SOFTPLUS},
     {"Clip", clip, 1},
-    {"Concat", concat, 1},
     {"Convolution", caffe_convolution, 1, CAFFE_CONVOLUTION},
     {"ConvolutionDepthwise", caffe_convolution, 1, CAFFE_DEPTHWISE},
-    {"Crop", crop, 2},
     {"Deconvolution", caffe_convolution, 1, CAFFE_DECONVOLUTION},
     {"DepthwiseConvolution", caffe_convolution, 1, CAFFE_DEPTHWISE},
     {"DetectionOutput", caffe_detection_output, 3},
@@ -428,7 +319,6 @@ static const tr_operator layers[] = {
     {"Eltwise", eltwise, 2},
     {"ELU", elu, 1},
     {"Exp", exp_or_log, 1, FN_EXP},
-    {"Flatten", flatten, 1},
     {"HardSigmoid", hard_sigmoid, 1},
     {"InnerProduct", inner_product, 1},
     {"Interp", caffe_interp, 1},
@@ -436,7 +326,6 @@ static const tr_operator layers[] = {
     {"LRN", caffe_lrn, 1},
     {"MVN", mvn, 1},
     {"Normalize", normalize, 1},
-    {"Permute", permute, 1},
     {"Pooling", caffe_pooling, 1},
     {"Power", power, 1},
     {"PReLU", prelu, 1},
@@ -444,24 +333,19 @@ static const tr_operator layers[] = {
     {"Reduction", reduction, 1},
     {"ReLU", relu, 1},
     {"ReLU6", relu, 1, true},
-    {"Reshape", reshape, 1},
     {"Scale", scale_or_bias, 1, BINARY_MUL},
-    {"ShuffleChannel", shuffle_channel, 1},
     {"Sigmoid", tr_unary, 1, FN_SIGMOID},
-    {"Slice", slice, 1},
     {"Softmax", softmax, 1},
-    {"Split", split, 1},
     {"Swish", swish, 1},
     {"TanH", tr_unary, 1, FN_TANH},
     {"Threshold", threshold, 1},
-    {"Tile", tile, 1},
     {"Upsample", caffe_upsample, 1},
     {NULL},
 };
 
 const tr_dialect caffe_dialect = {"Caffe",
                                   caffe_read,
-                                  (const tr_operator *const[]){layers, NULL},
+                                  (const tr_operator *const[]){layers, caffe_moves, NULL},
                                   "quantization_param*",
                                   TIDLC_LAYOUT_NCHW,
                                   .around = caffe_with_ranges};

@@ -1,1 +1,2 @@
-frontends_sources += files('layers.c', 'network.c', 'ranges.c', 'spatial.c', 'ssd.c', 'weights.c')
+frontends_sources += files('layers.c', 'moves.c', 'network.c', 'ranges.c', 'spatial.c',
+  'ssd.c', 'weights.c')

@@ -35,9 +35,9 @@ int onnx_axes(translator *t, int input, int rank, int *axes)
     return count ? count : rank;
 }
 
-static const tr_operator *const tables[] = {onnx_arithmetic, onnx_moves,    onnx_products,
-                                            onnx_quantized,  onnx_sampling, onnx_sequences,
-                                            onnx_windows,    NULL};
+static const tr_operator *const tables[] = {onnx_arithmetic, onnx_moves,      onnx_products,
+                                            onnx_quantized,  onnx_reductions, onnx_sampling,
+                                            onnx_sequences,  onnx_windows,    NULL};
 
 const tr_dialect onnx_dialect = {
     "ONNX", onnx_read, tables, "consumed_inputs _*", TIDLC_LAYOUT_NCHW, onnx_join_sequences};

@@ -5,7 +5,7 @@
 #include "frontends/operators.h"
 
 extern const tr_operator onnx_arithmetic[], onnx_moves[], onnx_products[], onnx_quantized[],
-    onnx_sampling[], onnx_sequences[], onnx_windows[];
+    onnx_reductions[], onnx_sampling[], onnx_sequences[], onnx_windows[];
 
 void onnx_join_sequences(pool *p, src_model *m);
 

@@ -247,14 +247,14 @@ const tidlc_net *net_open(pool *p, span bytes)
     return net;
 }
 
-int net_chain_of(const tidlc_net *net, int layer)
+int net_chain_of(const tidlc_net *net, int index)
 {
     for (int low = 0, high = tidlc_net_chain_count(net); low < high;) {
         int middle = (low + high) / 2, first, count;
         tidlc_net_chain(net, middle, &first, &count);
-        if (layer < first)
+        if (index < first)
             high = middle;
-        else if (layer >= first + count)
+        else if (index >= first + count)
             low = middle + 1;
         else
             return middle;

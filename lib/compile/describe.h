@@ -75,6 +75,6 @@ uint32_t net_portable_scratch(const tidlc_net *net);
 net_description net_describe(pool *p, const tidlc_net *net);
 
 /* The chain that holds a layer of the runtime, or -1. */
-int net_chain_of(const tidlc_net *net, int layer);
+int net_chain_of(const tidlc_net *net, int index);
 
 #endif

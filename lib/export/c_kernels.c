@@ -8,7 +8,7 @@
 #define CONFIG "rt_config.h"
 
 static const struct {
-    const char *name, *file;
+    const char *name, *files;
     bool reals;
 } kernels[] = {
     [RT_CONV] = {"conv", "reference/conv"},
@@ -31,7 +31,7 @@ static const struct {
     [RT_TOP_K] = {"top_k", "reference/indexing", true},
     [RT_SAMPLE] = {"sample", "reference/indexing", true},
     [RT_NMS] = {"nms", "reference/indexing", true},
-    [RT_DETECTION] = {"detection", "reference/detection", true},
+    [RT_DETECTION] = {"detection", "reference/candidates reference/detection", true},
     [RT_SOFTMAX8] = {"softmax8", "reference/softmax8"},
 };
 _Static_assert(COUNT_OF(kernels) == RT_KERNELS, "a new kernel needs a row, and its file embedding");
@@ -140,7 +140,7 @@ void c_add_runtime(c_folder *f, const tidlc_net *net)
         text_printf(&rows, "    %s,\n", used[k] ? chooser : "NULL");
         if (used[k]) {
             text_printf(&declarations, "rt_choose_fn %s;\n", chooser);
-            add_sources(f, kernels[k].file);
+            add_sources(f, kernels[k].files);
         }
     }
     c_add_file(f, "rt_table.c",
