@@ -42,7 +42,8 @@ static void relax(int spins)
 static void try_task(slot *s)
 {
     int expected = POSTED;
-    if (atomic_compare_exchange_strong(&s->state, &expected, TAKEN)) {
+    if (atomic_load(&s->state) == POSTED &&
+        atomic_compare_exchange_strong(&s->state, &expected, TAKEN)) {
         s->task(s->job, s->index);
         atomic_store_explicit(&s->state, IDLE, memory_order_release);
     }

@@ -6,8 +6,8 @@
 #define WORTH_A_RING (96 << 10) /* bytes of a tensor */
 #define STEP_BYTES (16 << 10)   /* a layer writes about this much at a time */
 #define MOST_WEIGHTS (192 << 10)
-#define MOST_OVERLAP 0.04   /* the work that two bands may repeat */
-#define WORTH_A_WORKER 1500 /* nanoseconds, as are the rest */
+#define MOST_OVERLAP 0.04  /* the work that two bands may repeat */
+#define WORTH_A_WORKER 300 /* nanoseconds, as are the rest */
 #define STEP_TIME 60
 #define REREAD_TIME 0.015 /* for each byte of weights, at each step */
 #define MISS_TIME 0.02    /* for each byte of a tensor that would be worth a ring */
