@@ -275,6 +275,18 @@ TEST(max_pools_do_less)
     assert_int_equal(g->last->prev->pool.window.kernel[0], 5);
 }
 
+static void pool_with_wild_padding(void *x)
+{
+    ir_pool(g, x, (ir_pool_attrs){square(2, 1, 1), true, {INT32_MIN, 0}});
+}
+
+/* A net's notes may say so, and its export would then overflow. */
+TEST(counted_padding_is_checked)
+{
+    ir_tensor *x = to_nhwc(image(4, 6));
+    assert_int_equal(ctx_try(g->ctx, pool_with_wild_padding, x), TIDLC_ERROR_INVALID);
+}
+
 TEST(nothing_fuses_across_a_pin)
 {
     ir_tensor *x = pin(image(4, 5), 0.25F, 128);
@@ -349,6 +361,7 @@ int main(void)
         cmocka_unit_test(upsampled_parts_are_convolved_before),
         cmocka_unit_test(only_the_class_token_passes_the_last_block),
         cmocka_unit_test(max_pools_do_less),
+        cmocka_unit_test(counted_padding_is_checked),
         cmocka_unit_test(nothing_fuses_across_a_pin),
         cmocka_unit_test(options_keep_layers_apart),
         cmocka_unit_test(a_layer_keeps_the_names_merged_into_it),
