@@ -111,6 +111,11 @@ const char **review_normalization(pool *p, const input_facts *inputs, int count,
                 review_channel(pool_context(p), port->name, opt_real(o, OPT_inMean, first + c, 0),
                                scale = opt_real(o, OPT_inScale, first + c, 1), &warned);
         }
+        if (pixels && !normalized && 255 * scale > MOST_SPAN)
+            ctx_log(pool_context(p), LOG_WARNING,
+                    "input \"%s\": pixels become 0 to %.0f, an implausible range for a trained "
+                    "model. inQuantFactor divides them: give 255 for 0..1",
+                    port->name, 255 * scale);
         bool changed = fabs(scale) * 255 < LEAST_RAW_SPAN ||
                        (normalized && opt_real(o, OPT_inMean, first, 0) > 50);
         if (pixels && changed && port->normalizes_itself)

@@ -128,21 +128,6 @@ dataset *import_open_frames(tidlc_importer *imp, pool *p, const options *o, ir_g
     return im.data;
 }
 
-/* A forgotten division by 255 would pass every check, so someone has to say what a pixel is. */
-static void require_pixel_meaning(const import_state *im, const bool *images)
-{
-    const options *o = im->o;
-    if (opt_count(o, OPT_inDataNorm) || opt_count(o, OPT_inQuantFactor))
-        return;
-    for (int i = 0; i < im->g->input_count; i++)
-        if (images[i] && !im->g->inputs[i].tensor->integer &&
-            !im->g->inputs[i].tensor->quant.pinned)
-            opt_fail(o, OPT_inData,
-                     "these are images, and nothing says how the model takes pixels; set "
-                     "inDataNorm = 1 with inMean and inScale, inQuantFactor = 255 for 0..1, or "
-                     "inDataNorm = 0 for raw 0..255 pixels");
-}
-
 /* An input as the net will have it. */
 static tidlc_port port_of(const ir_port *input)
 {
@@ -278,6 +263,33 @@ static bool names_images(const options *o)
            (format == FORMAT_LIST || format == FORMAT_IMAGE);
 }
 
+/* A forgotten division by 255 would pass every check, so someone has to say what a pixel is. In a
+ * config, silence has TIDL's meaning. */
+static void require_pixel_meaning(const import_state *im, const input_facts *facts,
+                                  const bool *images, bool calibrates)
+{
+    static const char remedy[] = "set inDataNorm = 1 with inMean and inScale, inQuantFactor = 255 "
+                                 "for 0..1, or inDataNorm = 0 for raw 0..255 pixels";
+    const options *given = im->imp->options;
+    if (opt_count(given, OPT_inDataNorm) || opt_count(given, OPT_inQuantFactor))
+        return;
+    for (int i = 0; i < im->g->input_count; i++) {
+        const ir_tensor *x = im->g->inputs[i].tensor;
+        if (x->integer || x->quant.pinned)
+            continue;
+        if (images[i] && !im->imp->config_path)
+            opt_fail(given, OPT_inData,
+                     "these are images, and nothing says how the model takes pixels; %s", remedy);
+        bool pixels = calibrates ? images[i] : facts[i].image && names_images(given);
+        if (pixels && im->imp->config_path && !facts[i].normalizes_itself)
+            ctx_log(
+                im->g->ctx, LOG_WARNING,
+                "input \"%s\" gets raw 0..255 pixels, as in TIDL, since the config does not say "
+                "how the model takes them; %s",
+                facts[i].name, remedy);
+    }
+}
+
 /* Returns whether it calibrated. */
 static bool make_net(import_state *im, pool *p, import_result *r)
 {
@@ -294,10 +306,10 @@ static bool make_net(import_state *im, pool *p, import_result *r)
     bool *images = POOL_NEW(im->pool, bool, g->input_count);
     for (int i = 0; calibrates && i < g->input_count; i++)
         images[i] = im->trial ? names_images(im->o) : dataset_has_images(im->data, i);
-    require_pixel_meaning(im, images);
+    input_facts *facts = note_inputs(im->pool, g);
+    require_pixel_meaning(im, facts, images, calibrates);
 
     ctx_progress(ctx, "optimizing", 0);
-    input_facts *facts = note_inputs(im->pool, g);
     passes_adapt_ports(g, im->o, images);
     r->summary.formulas = review_normalization(p, facts, g->input_count, im->o);
     passes_optimize(g, im->o);

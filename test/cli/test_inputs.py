@@ -134,6 +134,9 @@ def test_pixels_need_a_meaning():
     says(done.stderr, "inDataNorm", "inQuantFactor")
     Path("import.txt").write_text("inputNetFile = model.onnx\ninData = images")
     assert summary("import.txt")["inputs"][0]["type"] == "u8"
+    for bits in [8, 32]:
+        says(tidlc("import", "import.txt", numParamBits=bits).stderr, "warning", "raw 0..255")
+    assert "raw 0..255" not in tidlc("import", "import.txt", inDataNorm=0).stderr
 
 
 @pytest.mark.parametrize("fold", [0, 1, 2])
@@ -483,6 +486,12 @@ def test_implausible_normalization(mean, scale, hint):
         "import", convolutions(), numParamBits=32, inDataNorm=1, inMean=mean, inScale=scale
     )
     says(done.stderr, "warning", "implausible", hint)
+
+
+@pytest.mark.parametrize("factor", [1 / 255, 1, 255])
+def test_inverted_input_factor(factor):
+    done = tidlc("import", convolutions(), numParamBits=32, inQuantFactor=factor)
+    assert ("implausible" in done.stderr) == (factor < 1)
 
 
 @pytest.mark.parametrize("keys", [NORMALIZE, {"inQuantFactor": 255}, {"inDataNorm": 0}])
