@@ -215,7 +215,7 @@ static void check_task(evaluator *e, context *ctx, const dataset *data)
 static void conclude(evaluator *e, context *ctx)
 {
     evaluation *r = &e->result;
-    if (e->shifted_hits > 2 * r->top1 + 2)
+    if (!e->task.again && e->shifted_hits > 2 * r->top1 + 2)
         ctx_log(ctx, LOG_WARNING,
                 "%d of %d labels are one below the best class; if the model has a background "
                 "class first, set labelOffset to %d",

@@ -16,6 +16,7 @@ typedef struct {
     /* For boxes. */
     const ir_graph *graph;
     float least_drawn;
+    bool again; /* another net has been scored on these labels, and any warning was given then */
 } task;
 
 typedef struct {

@@ -49,6 +49,7 @@ void import_post_process(tidlc_importer *imp, const char *net_path)
     s->evaluated = POOL_COPY(kept, evaluation, &e, 1);
     if (e.labelled && s->errors->kind != MEASURE_NONE) {
         t.pictures = NULL;
+        t.again = true;
         span net = compile_graph(p, g, &(compile_options){.floating = true, .transient = true});
         e = evaluate(p, net, import_open_data(p, o, g->input_count), &t);
         e.predictions = NULL;
@@ -74,7 +75,8 @@ tidlc_status tidlc_session_evaluate(tidlc_session *session, const char *list, in
         int inputs = n->counts[TIDLC_INPUT];
         dataset *d = dataset_new(h->scratch, inputs, INT_MAX);
         dataset_add_file(d, 0, inputs, list, FORMAT_LIST, NULL);
-        results[i] = evaluate(h->scratch, nets[i], d, &(task){TASK_NONE, output, label_offset});
+        results[i] = evaluate(h->scratch, nets[i], d,
+                              &(task){TASK_NONE, output, label_offset, .again = i > 0});
     }
     const evaluation *floating = float_net ? &results[1] : NULL;
     if (!as_json)
