@@ -326,9 +326,12 @@ void describe_yolo_export(detector *d)
         read_heads(d, &e, r, false);
         return;
     }
-    ctx_log(d->g->ctx, LOG_NOTE,
-            "the decoding behind \"%s\" is of no known kind, so it stays, and runs in float",
-            e.port->name);
+    ctx_log(
+        d->g->ctx, LOG_NOTE,
+        "the decoding behind \"%s\" is of no known kind, so it stays, and runs in float; each of "
+        "its %d anchors is read as %s, %s and %d classes",
+        e.port->name, e.anchors, holds_corners(&e) ? "two corners" : "a centre and a size",
+        objectness ? "an objectness (metaArchType 8 has none)" : "no objectness", d->rules.classes);
     int first = d->g->tensor_count;
     read_output(d, &e, e.port->tensor, objectness);
     for (int id = 0; id < d->g->tensor_count; id++)

@@ -16,7 +16,7 @@ from detectors import (
     softmax,
 )
 from onnx.helper import make_node
-from support import CORPUS, dump, import_net, needs_corpus, refusal, run
+from support import CORPUS, dump, import_net, needs_corpus, refusal, run, tidlc
 
 CLASSES, STRIDES = 5, (8, 16)
 RULES = {"least": 0.3, "overlap": 0.45, "top_k": 40, "keep": 60}
@@ -315,6 +315,16 @@ def test_export_needs_only_the_family(family, export, replaced, tmp_path):
     assert ("Concat" not in types) == replaced
     fixed = d.detect(family, bits=8, confidenceThreshold=0.4)[0][0]
     assert np.mean(matched(want[:20], fixed)) >= 0.85
+
+
+@pytest.mark.parametrize(
+    ("family", "reading"), [(8, f"no objectness and {CLASSES} classes"), (6, "an objectness")]
+)
+def test_an_unknown_decoding_says_how_its_columns_are_read(family, reading, tmp_path):
+    heads, tail = yolov8_tail(1.3)
+    model = Detector(tmp_path, heads, tail=tail).model
+    options = {"metaArchType": family, "numParamBits": 32, "outputNetFile": tmp_path / "net.bin"}
+    assert reading in tidlc("import", model, **options).stderr
 
 
 def test_export_of_another_family_is_told_its_number(tmp_path):
