@@ -9,6 +9,7 @@
 #define MOST_SCALED_SPAN 12.0
 #define LEAST_RAW_SPAN 120.0
 #define MOST_SPAN 300.0
+#define MOST_CLIPPED 0.25 /* of the pixels' range, by a pre-quantized input */
 
 static int channels_of(const ir_port *port)
 {
@@ -44,6 +45,21 @@ static bool normalizes_pixels(const ir_tensor *t)
     return fabs(gain) * 255 < MOST_SCALED_SPAN || fabs(offset) > 50 * fabs(gain);
 }
 
+static void note_range(const ir_tensor *t, input_facts *facts)
+{
+    while (!t->quant.pinned && t->use_count == 1) {
+        const ir_node *n = t->uses->node;
+        if (n->op != OP_TRANSPOSE && (n->op != OP_UNARY || ir_has_epilogue(n)))
+            return;
+        t = n->out[0];
+    }
+    if (!t->quant.pinned || t->quant.count != 1)
+        return;
+    ir_type_range(t->quant.type, &facts->low, &facts->high);
+    facts->low = (facts->low - *t->quant.zero) * *t->quant.scale;
+    facts->high = (facts->high - *t->quant.zero) * *t->quant.scale;
+}
+
 input_facts *note_inputs(pool *p, const ir_graph *g)
 {
     input_facts *facts = POOL_NEW(p, input_facts, g->input_count);
@@ -54,6 +70,7 @@ input_facts *note_inputs(pool *p, const ir_graph *g)
                                  port->info.layout != TIDLC_LAYOUT_PLAIN &&
                                      (channels == 1 || channels == 3),
                                  normalizes_pixels(port->tensor)};
+        note_range(port->tensor, &facts[i]);
     }
     return facts;
 }
@@ -76,6 +93,21 @@ static void review_channel(context *ctx, const char *name, double mean, double s
                 "model. %s",
                 name, -mean * scale, (255 - mean) * scale, doubt);
     *warned |= doubt != NULL;
+}
+
+/* The net is measured against a float model that clips as well, so its SQNR shows nothing. */
+static void review_clipping(context *ctx, const input_facts *port, double mean, double scale,
+                            bool *warned)
+{
+    double black = -mean * scale, white = (255 - mean) * scale;
+    double kept = MIN(MAX(black, white), port->high) - MAX(MIN(black, white), port->low);
+    if (*warned || port->low == port->high || kept >= (1 - MOST_CLIPPED) * 255 * fabs(scale))
+        return;
+    ctx_log(ctx, LOG_WARNING,
+            "input \"%s\": pixels become %.3g to %.3g, but the model is quantized for %.3g to %.3g "
+            "and clips the rest; correct inMean and inScale, or inQuantFactor",
+            port->name, black, white, port->low, port->high);
+    *warned = true;
 }
 
 static void spell(text *t, const options *o, option_key key, int first, int channels)
@@ -107,9 +139,14 @@ const char **review_normalization(pool *p, const input_facts *inputs, int count,
             text_printf(&t, ") * ");
             spell(&t, o, OPT_inScale, first, channels);
             formulas[i] = t.chars;
-            for (int c = 0; pixels && c < channels; c++)
-                review_channel(pool_context(p), port->name, opt_real(o, OPT_inMean, first + c, 0),
-                               scale = opt_real(o, OPT_inScale, first + c, 1), &warned);
+            for (int c = 0; pixels && c < channels; c++) {
+                double mean = opt_real(o, OPT_inMean, first + c, 0);
+                scale = opt_real(o, OPT_inScale, first + c, 1);
+                review_channel(pool_context(p), port->name, mean, scale, &warned);
+                review_clipping(pool_context(p), port, mean, scale, &warned);
+            }
+        } else if (pixels && scale != 1) {
+            review_clipping(pool_context(p), port, 0, scale, &warned);
         }
         if (pixels && !normalized && 255 * scale > MOST_SPAN)
             ctx_log(pool_context(p), LOG_WARNING,

@@ -9,6 +9,7 @@ typedef struct {
     const char *name;
     int channels;
     bool image, normalizes_itself;
+    double low, high; /* the real values that a pre-quantized model takes; else both are 0 */
 } input_facts;
 
 /* Of the graph as it was translated. */

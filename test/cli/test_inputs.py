@@ -488,6 +488,22 @@ def test_implausible_normalization(mean, scale, hint):
     says(done.stderr, "warning", "implausible", hint)
 
 
+@pytest.mark.parametrize(
+    ("keys", "clipped"),
+    [
+        ({"inQuantFactor": 255}, False),
+        ({"inQuantFactor": 128}, True),
+        ({"inDataNorm": 1, "inMean": 0, "inScale": 1 / 255}, False),
+        ({"inDataNorm": 1, "inMean": 127.5, "inScale": 1 / 127.5}, True),
+    ],
+)
+def test_pixels_beyond_a_pre_quantized_input(keys, clipped):
+    nodes = [make_node("QuantizeLinear", "xsz", "q"), make_node("DequantizeLinear", "qsz", "y")]
+    grid = {"s": np.float32(1 / 255), "z": np.uint8(0)}
+    model = save_model("model.onnx", nodes, {"x": (1, 3, 6, 6)}, ["y"], grid)
+    assert ("quantized for 0 to 1" in tidlc("import", model, **keys).stderr) == clipped
+
+
 @pytest.mark.parametrize("factor", [1 / 255, 1, 255])
 def test_inverted_input_factor(factor):
     done = tidlc("import", convolutions(), numParamBits=32, inQuantFactor=factor)
