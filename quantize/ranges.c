@@ -97,6 +97,12 @@ static range outer_limits(const extremes *e, const ir_tensor *t)
     return within(q->settings.per_channel ? range_union(r, seen(all)) : r, q->plans[t->id].bounds);
 }
 
+/* What equalization has divided a channel by. */
+static float factor_of(const quantizer *q, const ir_tensor *t, int channel)
+{
+    return q->factors && t->producer ? q->factors[channel_set(q->channels, t, channel)] : 1;
+}
+
 /* What share of its tensor's range each channel could claim, by the weights that make it. */
 static float *strengths(const extremes *e, pool *p, const ir_tensor *t, const range *ranges)
 {
@@ -111,11 +117,12 @@ static float *strengths(const extremes *e, pool *p, const ir_tensor *t, const ra
         float *widths = POOL_NEW(p, float, ir_channels(x)), *row = POOL_NEW(p, float, length);
         for (int c = 0; c < ir_channels(x); c++) {
             range r = is_chosen(q, x) ? ranges[channel_set(q->channels, x, c)] : (range){0, 1};
-            widths[c] = r.high - r.low;
+            widths[c] = (r.high - r.low) / factor_of(q, x, c);
         }
         for (int o = 0; o < channels; o++) {
             shares[o] =
                 weights_row(n, &(ir_quant){.count = ir_channels(x), .scale = widths}, o, row);
+            shares[o] *= factor_of(q, t, o); /* as before equalization, like the ranges */
             mean += shares[o] / (float)channels;
         }
     }
@@ -181,7 +188,7 @@ void ranges_apply(quantizer *q)
         float clipping = clips && !q->plans[t->id].tail ? P2_CLIPPING : 1;
         for (int c = 0; c < ir_channels(t); c++) {
             int set = channel_set(q->channels, t, c);
-            float gain = clipping / (q->factors ? q->factors[set] : 1);
+            float gain = clipping / factor_of(q, t, c);
             range *r = &q->ranges[channel_set(q->grids, t, c)];
             *r = range_union(*r, (range){ranges[set].low * gain, ranges[set].high * gain});
         }
