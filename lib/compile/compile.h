@@ -16,7 +16,7 @@ typedef struct {
     int ddr_layer_count;
 } compile_options;
 
-/* What the keys about memory ask for. */
+/* What the keys about bits and memory ask for. */
 struct options;
 compile_options compile_options_from(pool *p, const struct options *o);
 

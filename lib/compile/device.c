@@ -119,7 +119,8 @@ const device *device_from_options(pool *p, const options *o)
 compile_options compile_options_from(pool *p, const options *o)
 {
     int *ids = POOL_NEW(p, int, opt_count(o, OPT_ddrLayers));
-    compile_options result = {.budget = (size_t)opt_int(o, OPT_maxArenaKB, 0, 0) << 10,
+    compile_options result = {.exact = opt_int(o, OPT_numParamBits, 0, 8) != 32,
+                              .budget = (size_t)opt_int(o, OPT_maxArenaKB, 0, 0) << 10,
                               .device = device_from_options(p, o),
                               .ddr_layers = ids};
     if (result.budget && result.device)

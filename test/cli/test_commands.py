@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx.helper import make_node
 from scene import NORMALIZE, convolutions, float_net, net, pair, photos, says, summary
-from support import ROOT, TIDLC, dump, run, sqnr, tidlc
+from support import ROOT, TIDLC, dump, run, save_model, sqnr, tidlc
 
 DEMO = ROOT / "examples/demo"
 
@@ -150,6 +151,15 @@ def test_one_net_and_one_result_on_any_threads_and_processor(keys):
             assert np.array_equal(
                 run("net.bin", DEMO / "images/new", isa=isa, threads=threads)[0], want
             )
+
+
+def test_a_fixed_point_net_without_a_convolution_has_one_result(rng):
+    """At 16 bits, a product of two activations runs in float."""
+    nodes = [make_node("Tanh", ["x"], ["t"]), make_node("MatMul", ["x", "t"], ["y"])]
+    model = save_model("m.onnx", nodes, {"x": [1, 24, 24]}, ["y"])
+    np.save("x.npy", rng.standard_normal((4, 24, 24), "f"))
+    made = net(model, inData="x.npy", numParamBits=16)
+    assert np.array_equal(run(made, "x.npy")[0], run(made, "x.npy", isa="reference")[0])
 
 
 @pytest.mark.parametrize(
