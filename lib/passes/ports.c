@@ -177,6 +177,11 @@ static void describe_image(const options *o, int index, ir_port *port)
                      "%d is less than the %d of input \"%s\", which is cropped from the resized "
                      "image; raise it or remove it",
                      resized, size, port->name);
+        if (resized > size && info->resize_type == TIDLC_RESIZE_LETTERBOX)
+            opt_fail(o, key,
+                     "input \"%s\" is letterboxed, so nothing is cropped; remove this key, or set "
+                     "inResizeType to 0 or 1",
+                     port->name);
     }
 }
 

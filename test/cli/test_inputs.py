@@ -289,6 +289,7 @@ def test_output_element_size(size, name):
         {"outTensorScale": 4},
         {"outZeroPoint": 3, "outElementType": 0},
         {"outElementSize": 2, "outElementType": 0},
+        {"resizeWidth": 256, "inResizeType": 2},
     ],
 )
 def test_meaningless_buffer_keys(keys):
