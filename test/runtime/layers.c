@@ -291,6 +291,10 @@ static void draw_depthwise(sample *s)
     int taps = p->window.size[0] * p->window.size[1];
     p->weights = add_values(s, in->type, taps * in->channels);
     int type = draw_conv_end(s, p, size, in->channels, RT_ROUND_UP(in->channels, RT_BLOCK), taps);
+    if (p->weight_bias && one_in(s, 4)) { /* 255, which no two signed bytes add up to */
+        ((rt_s8 *)s->net.section[RT_BYTES])[p->weights + (rt_u32)(taps / 2 * in->channels)] = 127;
+        ((rt_s32 *)s->net.section[RT_WORDS])[p->weight_bias] = 128;
+    }
     add_plane(s, type, size[0], size[1], in->channels);
 }
 
