@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -93,6 +94,7 @@ static long mapped_pages(void)
 TEST(the_process_does_not_grow)
 {
     enum { IMPORTS = 1000, INFERENCES = 100000, SETTLED = 100, SLACK_PAGES = 64 };
+    mallopt(M_ARENA_MAX, 1); /* or glibc reserves 64 MB when a worker first happens to allocate */
     job j = {.threads = 2};
     long bytes = 0, pages = 0;
     int files = open_files();
