@@ -33,9 +33,9 @@ if host_machine.endian() == 'big' or host_machine.system() not in ['linux', 'and
   isas = {}
 endif
 
-# Without the last two, gcc spills the sums of nested loops, and runs interleaved chains one by one.
+# Without the last three, gcc spills the sums of nested loops, and runs interleaved chains one by one.
 tuned_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-coalesce-vars',
-  '-fno-tree-ter')
+  '-fno-tree-ter', '-fno-schedule-insns')
 if get_option('b_sanitize') != 'none'
   tuned_args += '-DRT_SANITIZED'
 endif

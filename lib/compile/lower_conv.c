@@ -192,10 +192,11 @@ static layer *emit_dense(compiler *c, const ir_node *n, const view *views, int i
     uint64_t real = write_epilogue(c, s, views, p);
     layer *l = emit(c, RT_CONV, views, inputs, 1, real, p, sizeof *p);
     l->weight_bytes = z.bytes;
-    /* Workers should share the smaller of the two operands. */
-    size_t image = ir_elements(&views->shape) * (size_t)view_size(views);
+    /* Rows stay in the cache of the worker that made them, unless the weights are far larger. */
+    size_t image =
+        (ir_elements(&views->shape) + ir_elements(&views[inputs].shape)) * (size_t)view_size(views);
     if (z.blocks * p->groups > 1 &&
-        (view_dim(&views[inputs], 3) == 1 || (z.bytes > 2 * image && z.blocks >= 8)))
+        (view_dim(&views[inputs], 3) == 1 || (z.bytes > 4 * image && z.blocks >= 8)))
         l->split = RT_SPLIT_CHANNELS;
     return l;
 }

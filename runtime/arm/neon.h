@@ -155,6 +155,20 @@ RT_INLINE vi vb_zip(vi a, vi b, int size, int high)
     }
 }
 
+/* Products can take one lane for all, so a word is loaded into the first alone. */
+RT_INLINE vi vi_load_word(const rt_u8 *p)
+{
+#ifdef __aarch64__
+    vi v;
+    __asm__("ldr %s0, %1" : "=w"(v) : "m"(*(const rt_u32 *)p));
+    return v;
+#else
+    return vi_set((rt_s32)load_upto8(p, 4));
+#endif
+}
+
+#define vf_of_word(v) vf_set(((vf)(v))[0])
+
 /* Pairs lie as two halves of a vector: first the four first elements, then the four second. */
 RT_INLINE vi vi_pairs(vi w)
 {
@@ -184,11 +198,13 @@ RT_INLINE vi vi_dot_pairs(vi sum, vi x, vi w)
 #define DOT_TAPS 4
 #define DOT_FLIP 128
 #define vi_dot(sum, x, w) ((vi)vdotq_s32(S32(sum), (int8x16_t)(x), (int8x16_t)(w)))
+#define vi_dot_word(sum, x, w) ((vi)vdotq_laneq_s32(S32(sum), (int8x16_t)(w), (int8x16_t)(x), 0))
 #else
 #define RT_NAME(name) name##_neon
 #define DOT_TAPS 2
 #define DOT_FLIP 0
 #define vi_dot vi_dot_pairs
+#define vi_dot_word vi_dot_pair
 
 RT_INLINE vi vb_pairs(vi a, vi b, int is_signed, int quarter)
 {

@@ -18,10 +18,9 @@ RT_INLINE vi accumulate(gemm_kind kind, vi sum, vi x, vi w)
 {
     switch (kind) {
     case QUADS:
-    case BIASED_QUADS: return vi_dot(sum, x, w);
-    case FLOATS: return vf_bits(vf_from_bits(sum) + vf_from_bits(x) * vf_from_bits(w));
-    case FUSED_FLOATS:
-        return vf_bits(vf_fused(vf_from_bits(x), vf_from_bits(w), vf_from_bits(sum)));
+    case BIASED_QUADS: return vi_dot_word(sum, x, w);
+    case FLOATS: return vf_bits(vf_from_bits(sum) + vf_of_word(x) * vf_from_bits(w));
+    case FUSED_FLOATS: return vf_bits(vf_fused(vf_of_word(x), vf_from_bits(w), vf_from_bits(sum)));
     default: return vi_dot_pair(sum, x, w);
     }
 }
@@ -42,7 +41,9 @@ RT_INLINE void start_tile(const gemm *g, tile sums, int count, gemm_kind kind, i
 RT_INLINE void add_step(tile sums, const rt_u8 *const *in, ptrdiff_t at, const rt_u8 *weights,
                         ptrdiff_t block_bytes, gemm_kind kind, int vectors, int pixels)
 {
-    vi w[PANEL];
+    /* An in-order core needs each word a pixel early. */
+    const bool early = VBYTES == 16 && VREGISTERS == 32;
+    vi w[PANEL], next = vi_load_word(in[0] + at);
     UNROLL
     for (int v = 0; v < vectors; v++) {
         w[v] = vi_load(weights + v / BLOCK_VECTORS * block_bytes + v % BLOCK_VECTORS * VBYTES);
@@ -50,11 +51,12 @@ RT_INLINE void add_step(tile sums, const rt_u8 *const *in, ptrdiff_t at, const r
     }
     UNROLL
     for (int m = 0; m < pixels; m++) {
-        rt_s32 word;
-        memcpy(&word, in[m] + at, 4);
+        vi word = early ? next : vi_load_word(in[m] + at);
+        if (early && m + 1 < pixels)
+            next = vi_load_word(in[m + 1] + at);
         UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[m][v] = accumulate(kind, sums[m][v], vi_set(word), w[v]);
+            sums[m][v] = accumulate(kind, sums[m][v], word, w[v]);
     }
 }
 

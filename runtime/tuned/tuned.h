@@ -21,8 +21,9 @@
  *   vs_right_counts, of 1 to 15 for the latter
  *   vs_load_u8(p, n), vb_min, vb_max, vb_lookup(table, bytes), vf_fused(a, b, c)
  *   vi_add_product(sum, a, b)    a has 16 bits, with zeros above them; b fits 16 bits
- *   vi_dot_pair(sum, a, w)       two S16 products; a is from vi_set, and w through vi_pairs
- *   vi_dot_pairs(sum, x, w)      likewise; both are from vs_interleave(a, b, high)
+ *   vi_dot_pair(sum, a, w)       two S16 products; a is from vi_load_word, and w through vi_pairs
+ *   vi_dot_word, vf_of_word      vi_dot and a float, from vi_load_word(p)
+ *   vi_dot_pairs(sum, x, w)      two S16 products; both are from vs_interleave(a, b, high)
  *   vi_zip16(a, b, high)         alternate pieces of 16 bytes
  *   vi_close_gaps(v)             drops the last word of each 16 bytes
  *   DOT_TAPS, vi_dot(sum, x, w)  the products of 4 bytes if the processor can, or else of 2

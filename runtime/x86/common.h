@@ -52,6 +52,16 @@ RT_INLINE vi vi_load(const void *p)
     return (vi)X(loadu_ps)(p);
 }
 
+#define vi_dot_word vi_dot
+#define vf_of_word vf_from_bits
+
+RT_INLINE vi vi_load_word(const void *p)
+{
+    rt_s32 word;
+    __builtin_memcpy(&word, p, 4);
+    return vi_set(word);
+}
+
 RT_INLINE void vi_store(void *p, vi v)
 {
     X(storeu_ps)(p, (vf)v);

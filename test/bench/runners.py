@@ -232,7 +232,7 @@ def tflite_model(model: Model) -> Path:
             sample = np.zeros((20, 128, 128, 3), "f")
             np.save(Path(folder, "calibration_image_sample_data_20x128x128x3_float32.npy"), sample)
             command = ["onnx2tf", "-i", "m.onnx", "-o", "out", "-n"]
-            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=600)
             shutil.move(Path(folder, "out/m_float32.tflite"), path)
 
     if model.path.suffix == ".tflite":
