@@ -14,12 +14,15 @@ void rt_load_lanes(const lane_map *map, const rt_s32 *array, vi *words)
 RT_INLINE void load_words(const rt_job *job, rt_ref ref, const lane_map *map, vi *words)
 {
     const rt_s32 *array = RT_ITEMS(job, rt_s32, ref);
-    vi gathered[4];
-    if (map->count)
+    if (map->count) {
+        vi gathered[4]; /* apart, so that `words` can be registers */
         rt_load_lanes(map, array, gathered);
+        memcpy(words, gathered, sizeof gathered);
+        return;
+    }
     UNROLL
     for (int q = 0; q < 4; q++)
-        words[q] = map->count ? gathered[q] : vi_load(array + map->first[q]);
+        words[q] = vi_load(array + map->first[q]);
 }
 
 RT_INLINE void split_words(const vi *words, vi *high, vi *low)
