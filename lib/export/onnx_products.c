@@ -109,7 +109,7 @@ static value conv_operand(exporter *e, const ir_node *n, ir_tensor *t)
         ir_is_constant(t) ? operand(e, t, own_order) : converted(e, e->values[t->id], TIDLC_F32);
     int channels = ir_channels(t), rows = (int)(ir_elements(&t->shape) / (size_t)channels);
     if (n->conv.groups == 1)
-        return reshaped_to(e, v, IR_SHAPE(rows, channels));
+        return reordered(e, reshaped_to(e, v, IR_SHAPE(rows, channels)), own_order);
     return reordered(e, reshaped_to(e, v, IR_SHAPE(rows, 1, 1, channels)), planar_order);
 }
 

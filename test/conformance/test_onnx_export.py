@@ -155,6 +155,14 @@ def test_random_chain(tmp_path, seed):
         assert breaches(path) <= listed(report)
 
 
+@pytest.mark.parametrize("rows", [6, 4])
+def test_product_of_a_transposed_matrix(tmp_path, rng, rows):
+    g, x = Graph(x=[rows, 6]), rng.standard_normal((rows, 6), np.float32)
+    model = g.model(g.MatMul(g.Transpose("x"), rng.standard_normal((rows, 5))))
+    compute(tmp_path, model, x)
+    assert agreement(reference(model, x), optimized(export(tmp_path / "net.bin")[0], x)) > 100
+
+
 def classifier(rng):
     g = Graph(x=[1, 3, 24, 24])
 
