@@ -157,6 +157,7 @@ static void merge(void *user, int turn, void *const *digests)
                 int set = channel_set(e->sets[k], t, c);
                 tally *y = &e->tallies[k][set];
                 y->now = range_union(y->now, (range){s.low[c], s.high[c]});
+                y->ever = range_union(y->ever, y->now);
                 y->nonzero += s.nonzero[c];
                 y->varies |= s.jumps[c] > 0;
                 y->gap = MIN(y->gap, s.gap[c]);

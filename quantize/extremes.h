@@ -12,6 +12,7 @@ typedef struct {
     int awake;      /* frames with a value that is not 0 */
     float gap;      /* the least difference between neighbours; 0 in a deep tensor */
     range now;      /* of the frame in hand */
+    range ever;     /* of all frames, odd ones too */
 } tally;
 
 typedef struct extremes {

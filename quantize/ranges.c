@@ -13,6 +13,9 @@
 #define FRAMES_TO_TELL 4  /* that a channel is constant */
 #define FRAMES_TO_TRUST 5 /* each so many cut the pull towards the tensor's range by a factor e */
 #define MOST_STRENGTH 4   /* weights this many times below the mean still claim the whole range */
+#define WIDE_HEADROOM 2
+#define QUIETEST 1e-3F /* of the strongest channel: what a 16-bit one is taken to reach at least   \
+                        */
 #define PIXEL_STEPS 255
 
 static range seen(const tally *y)
@@ -46,13 +49,13 @@ static bool on_pixel_steps(const tally *y, range *r)
     return true;
 }
 
-static range best_range(const tally *y, const tail *tails, double steps)
+static range best_range(const tally *y, const tail *tails)
 {
     range r = seen(y);
-    if (steps == PIXEL_STEPS && on_pixel_steps(y, &r))
+    if (on_pixel_steps(y, &r))
         return r;
     double values = MAX(y->nonzero / y->sides->frames, 1);
-    double weight = CLIPPING_WEIGHT * 12 * steps * steps / values;
+    double weight = CLIPPING_WEIGHT * 12.0 * PIXEL_STEPS * PIXEL_STEPS / values;
     double width = MAX((double)r.high - r.low, 1e-30);
     for (int round = 0; round < 3; round++) {
         r = (range){(float)-tail_limit(&tails[0], &y->sides[0], weight, width),
@@ -65,6 +68,11 @@ static range best_range(const tally *y, const tail *tails, double steps)
 static range within(range r, range limits)
 {
     return (range){MAX(r.low, limits.low), MIN(r.high, limits.high)};
+}
+
+static range scaled(range r, float factor)
+{
+    return factor > 0 ? (range){r.low * factor, r.high * factor} : (range){0, 0};
 }
 
 /* Of a tensor's channels (k = 0), or of its whole group. */
@@ -93,7 +101,7 @@ static range outer_limits(const extremes *e, const ir_tensor *t)
     const tally *all = &e->tallies[1][group_of(q, t)];
     tail tails[2];
     find_tails(e, t, 1, tails);
-    range r = best_range(all, tails, grid_steps(q, t));
+    range r = best_range(all, tails);
     return within(q->settings.per_channel ? range_union(r, seen(all)) : r, q->plans[t->id].bounds);
 }
 
@@ -154,12 +162,12 @@ static void tensor_ranges(const extremes *e, const ir_tensor *t, range *ranges)
     for (int c = 0; c < channels; c++) {
         int set = channel_set(e->sets[0], t, c);
         const tally *y = &e->tallies[0][set];
-        range r = best_range(y, tails, grid_steps(q, t));
+        range r = best_range(y, tails);
         if (q->plans[t->id].deep) {
             /* A channel that was seldom awake may yet be as strong as the others. */
             float frames = (float)q->fitted, awake = (float)y->awake;
             float doubt = shares[c] * (1 - awake / frames) / (1 + awake);
-            r = range_union(r, (range){usual.low * doubt, usual.high * doubt});
+            r = range_union(r, scaled(usual, doubt));
             /* So may any, after few frames. */
             float share = expf((1 - frames) / FRAMES_TO_TRUST);
             r = (range){-towards(-r.low, -limits.low * shares[c], share),
@@ -170,11 +178,31 @@ static void tensor_ranges(const extremes *e, const ir_tensor *t, range *ranges)
     pool_free(p);
 }
 
+/* 16 bits have steps to spare, and only clipping can spoil them. So odd frames count in full, and
+ * each channel gets room towards the strongest. */
+static void wide_ranges(const extremes *e, const ir_tensor *t, range *ranges)
+{
+    const quantizer *q = e->q;
+    range all = e->tallies[1][group_of(q, t)].ever;
+    float most = MAX(-all.low, all.high);
+    float share = MAX(0.5F, expf((float)(1 - q->fitted) / FRAMES_TO_TRUST));
+    for (int c = 0; c < ir_channels(t); c++) {
+        int set = channel_set(e->sets[0], t, c);
+        range own = e->tallies[0][set].ever;
+        float size = MAX(MAX(-own.low, own.high), most * QUIETEST);
+        size = towards(size, most, share) * WIDE_HEADROOM;
+        range r = {all.low < 0 ? -size : 0, size};
+        ranges[set] = range_union(ranges[set], within(r, q->plans[t->id].bounds));
+    }
+}
+
 range *ranges_find(const quantizer *q, pool *p)
 {
     range *ranges = POOL_NEW(p, range, q->channels->count);
-    for (int i = 0; i < q->extremes->tensors.count; i++)
-        tensor_ranges(q->extremes, q->extremes->tensors.items[i], ranges);
+    for (int i = 0; i < q->extremes->tensors.count; i++) {
+        const ir_tensor *t = q->extremes->tensors.items[i];
+        (grid_steps(q, t) > PIXEL_STEPS ? wide_ranges : tensor_ranges)(q->extremes, t, ranges);
+    }
     return ranges;
 }
 
@@ -190,7 +218,7 @@ void ranges_apply(quantizer *q)
             int set = channel_set(q->channels, t, c);
             float gain = clipping / factor_of(q, t, c);
             range *r = &q->ranges[channel_set(q->grids, t, c)];
-            *r = range_union(*r, (range){ranges[set].low * gain, ranges[set].high * gain});
+            *r = range_union(*r, scaled(ranges[set], gain));
         }
     }
     pool_release(ranges);

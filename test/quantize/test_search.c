@@ -61,6 +61,15 @@ static void ignores_an_odd_frame(void **state)
     assert_above(8 * grid(usual, "stem")->scale[0], grid(odd, "stem")->scale[0]);
 }
 
+static void sixteen_bits_leave_room(void **state)
+{
+    (void)state;
+    assert_above(sqnr(QUANTIZED(.keys = "numParamBits 16", .unseen_gain = 1.9F), false), 55);
+    assert_above(
+        sqnr(QUANTIZED(.keys = "numParamBits 16", .gain = one_odd, .build = linear_net), false),
+        40);
+}
+
 static void threads_change_nothing(void **state)
 {
     (void)state;
@@ -327,13 +336,20 @@ static void reaches_a_target(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        TRIAL_TEST(beats_min_max),           TRIAL_TEST(fits_what_the_frames_support),
-        TRIAL_TEST(threads_change_nothing),  TRIAL_TEST(degenerate_layers),
-        TRIAL_TEST(degenerate_frames),       TRIAL_TEST(divisors_are_not_rounded),
-        TRIAL_TEST(uneven_channels),         TRIAL_TEST(ignores_an_odd_frame),
-        TRIAL_TEST(pixels_are_held_exactly), TRIAL_TEST(moves_keep_their_grids),
-        TRIAL_TEST(decoding_is_not_rounded), TRIAL_TEST(widens_what_collapses),
-        TRIAL_TEST(widens_weights_alone),    TRIAL_TEST(reaches_a_target)};
+    const struct CMUnitTest tests[] = {TRIAL_TEST(beats_min_max),
+                                       TRIAL_TEST(fits_what_the_frames_support),
+                                       TRIAL_TEST(threads_change_nothing),
+                                       TRIAL_TEST(degenerate_layers),
+                                       TRIAL_TEST(degenerate_frames),
+                                       TRIAL_TEST(sixteen_bits_leave_room),
+                                       TRIAL_TEST(divisors_are_not_rounded),
+                                       TRIAL_TEST(uneven_channels),
+                                       TRIAL_TEST(ignores_an_odd_frame),
+                                       TRIAL_TEST(pixels_are_held_exactly),
+                                       TRIAL_TEST(moves_keep_their_grids),
+                                       TRIAL_TEST(decoding_is_not_rounded),
+                                       TRIAL_TEST(widens_what_collapses),
+                                       TRIAL_TEST(widens_weights_alone),
+                                       TRIAL_TEST(reaches_a_target)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
