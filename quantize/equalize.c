@@ -227,7 +227,8 @@ void equalize(quantizer *q)
     find_sets(&e);
     e.sizes = POOL_NEW(e.pool, float, e.sets->count);
     e.factors = POOL_NEW(e.pool, float, e.sets->count);
-    fill_grids(&e, ranges_find(q, e.pool));
+    q->equalized = ranges_find(q, q->pool);
+    fill_grids(&e, q->equalized);
     IR_FOR_EACH(g, n)
         if (n->op == OP_CONV && s->symmetric && s->weight_bits <= 8)
             limit_weights(&e, n);

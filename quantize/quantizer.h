@@ -49,6 +49,7 @@ typedef struct {
     bool *wide_weights;     /* by node id */
 
     struct extremes *extremes; /* where a search takes its ranges from */
+    const range *equalized;    /* by set of `channels`: the range that its factor suits; or NULL */
     float *factors;       /* by set of `channels`: what it has since been divided by; or NULL */
     float *weight_limits; /* by node id: where not 0, larger weights do not matter; or NULL */
 } quantizer;

@@ -14,8 +14,9 @@
 #define FRAMES_TO_TRUST 5 /* each so many cut the pull towards the tensor's range by a factor e */
 #define MOST_STRENGTH 4   /* weights this many times below the mean still claim the whole range */
 #define WIDE_HEADROOM 2
-#define QUIETEST 1e-3F /* of the strongest channel: what a 16-bit one is taken to reach at least   \
-                        */
+#define QUIETEST                                                                                   \
+    1e-3F /* of the strongest channel: what a 16-bit one is taken to reach at least                \
+           */
 #define PIXEL_STEPS 255
 
 static range seen(const tally *y)
@@ -105,12 +106,6 @@ static range outer_limits(const extremes *e, const ir_tensor *t)
     return within(q->settings.per_channel ? range_union(r, seen(all)) : r, q->plans[t->id].bounds);
 }
 
-/* What equalization has divided a channel by. */
-static float factor_of(const quantizer *q, const ir_tensor *t, int channel)
-{
-    return q->factors && t->producer ? q->factors[channel_set(q->channels, t, channel)] : 1;
-}
-
 /* What share of its tensor's range each channel could claim, by the weights that make it. */
 static float *strengths(const extremes *e, pool *p, const ir_tensor *t, const range *ranges)
 {
@@ -125,12 +120,11 @@ static float *strengths(const extremes *e, pool *p, const ir_tensor *t, const ra
         float *widths = POOL_NEW(p, float, ir_channels(x)), *row = POOL_NEW(p, float, length);
         for (int c = 0; c < ir_channels(x); c++) {
             range r = is_chosen(q, x) ? ranges[channel_set(q->channels, x, c)] : (range){0, 1};
-            widths[c] = (r.high - r.low) / factor_of(q, x, c);
+            widths[c] = r.high - r.low;
         }
         for (int o = 0; o < channels; o++) {
             shares[o] =
                 weights_row(n, &(ir_quant){.count = ir_channels(x), .scale = widths}, o, row);
-            shares[o] *= factor_of(q, t, o); /* as before equalization, like the ranges */
             mean += shares[o] / (float)channels;
         }
     }
@@ -208,18 +202,21 @@ range *ranges_find(const quantizer *q, pool *p)
 
 void ranges_apply(quantizer *q)
 {
-    const range *ranges = ranges_find(q, q->pool);
+    pool *p = pool_new(q->pool);
+    const range *ranges = q->equalized ? q->equalized : ranges_find(q, p);
     memset(q->ranges, 0, sizeof *q->ranges * (size_t)q->grids->count);
     for (int i = 0; i < q->extremes->tensors.count; i++) {
         const ir_tensor *t = q->extremes->tensors.items[i];
         bool clips = q->settings.p2_activations && grid_steps(q, t) < 256;
         float clipping = clips && !q->plans[t->id].tail ? P2_CLIPPING : 1;
+        bool widened = q->equalized && q->settings.mixed && q->wide[group_of(q, t)];
+        float room = widened ? 2 * WIDE_HEADROOM : clipping;
         for (int c = 0; c < ir_channels(t); c++) {
             int set = channel_set(q->channels, t, c);
-            float gain = clipping / factor_of(q, t, c);
+            float gain = room / (q->factors ? q->factors[set] : 1);
             range *r = &q->ranges[channel_set(q->grids, t, c)];
             *r = range_union(*r, scaled(ranges[set], gain));
         }
     }
-    pool_release(ranges);
+    pool_free(p);
 }

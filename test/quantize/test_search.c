@@ -142,6 +142,14 @@ static void abandoned_net(trial *t)
     add_output(t, add_conv(t, "head", x, 5, 1, 1, 1));
 }
 
+/* A dead channel whose bias has faded too, so that equalizing gives it a tiny factor. */
+static void faded_net(trial *t)
+{
+    ir_tensor *x = clamped(add_conv(t, "stem", add_input(t), 16, 3, 1, 1), 0, INFINITY);
+    scale_output(x, 0, 1e-8F, -1e-6F);
+    add_output(t, add_conv(t, "head", x, 5, 1, 1, 1));
+}
+
 /* The weakest channels have the largest weights. */
 static void uneven_silu_net(trial *t)
 {
@@ -161,6 +169,11 @@ static void uneven_channels(void **state)
     (void)state;
     assert_above(
         sqnr(QUANTIZED(.keys = PURE " quantizationStyle 3", .build = abandoned_net), false), 28);
+    assert_above(sqnr(QUANTIZED(.keys = "quantizationStyle 6 mixedPrecisionFactor 9",
+                                .build = abandoned_net),
+                      false),
+                 40);
+    assert_above(sqnr(QUANTIZED(.keys = "quantizationStyle 6", .build = faded_net), false), 30);
     assert_above(sqnr(QUANTIZED(.keys = PURE, .build = abandoned_net), false), 35);
     assert_above(sqnr(QUANTIZED(.keys = PURE, .build = uneven_silu_net), false), 33);
 }
