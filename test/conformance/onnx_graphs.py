@@ -423,6 +423,17 @@ def compute(folder, model, *inputs, **options):
     return run(import_net(saved(folder, model), folder / "net.bin", **options), *inputs)
 
 
+def operator_case(case):
+    """A corpus case's model. The first input stays one, and the others become constants."""
+    model = onnx.load(case / "model.onnx")
+    stored = {tensor.name for tensor in model.graph.initializer}
+    inputs = [port.name for port in model.graph.input if port.name not in stored]
+    for k, name in enumerate(inputs[1:], 1):
+        values = np.load(case / f"input_{k}.npy")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    return model
+
+
 def saved(folder, model):
     if not isinstance(model, onnx.ModelProto):
         return model

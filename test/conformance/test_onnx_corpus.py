@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx_graphs import agreement, compute, reference, saved, session
+from onnx_graphs import agreement, compute, operator_case, reference, saved, session
 from support import corpus_folders, import_net, load_outputs, refusal, run
 
 # The cases that are refused, and what the message must name.
@@ -20,13 +19,7 @@ ZOO = sorted(Path(os.environ["TIDLC_ZOO"]).glob("*.onnx")) if "TIDLC_ZOO" in os.
 
 @pytest.mark.parametrize("case", corpus_folders("operators/onnx/*"))
 def test_operator_case(tmp_path, case):
-    """The first input stays one, and the others become constants."""
-    model = onnx.load(case / "model.onnx")
-    stored = {tensor.name for tensor in model.graph.initializer}
-    inputs = [port.name for port in model.graph.input if port.name not in stored]
-    for k, name in enumerate(inputs[1:], 1):
-        values = np.load(case / f"input_{k}.npy")
-        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    model = operator_case(case)
     if case.name in REFUSED:
         assert REFUSED[case.name] in refusal(saved(tmp_path, model), numParamBits=32)
         return

@@ -7,6 +7,7 @@ import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from hosts import Report, open_model
+from onnx_graphs import operator_case
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 from support import CORPUS, corpus_folders, import_net, load_outputs, needs_corpus, run, sqnr
 from tflite_models import operator_name
@@ -74,13 +75,8 @@ def test_denying_each_type_in_turn(folder, capfd):
 
 
 def check_operator_case(case, tmp_path, capfd):
-    """Whether ONNX Runtime runs the case. The first input stays one; the others are constants."""
-    model = onnx.load(case / "model.onnx")
-    stored = {tensor.name for tensor in model.graph.initializer}
-    for k, port in enumerate([p for p in model.graph.input if p.name not in stored][1:], 1):
-        values = np.load(case / f"input_{k}.npy")
-        model.graph.initializer.append(onnx.numpy_helper.from_array(values, port.name))
-    onnx.save(model, path := tmp_path / "model.onnx")
+    """Whether ONNX Runtime runs the case."""
+    onnx.save(operator_case(case), path := tmp_path / "model.onnx")
     x = np.load(case / "input_0.npy")
     try:
         want = open_model(path, optimize=False).run(x)
