@@ -219,11 +219,11 @@ span text_bytes(const char *chars)
     return (span){(const uint8_t *)chars, strlen(chars)};
 }
 
-char *dims_text(pool *p, const int *dims, int rank)
+char *dims_text(pool *p, const int *dims, int count)
 {
     text t = {.pool = p};
     text_printf(&t, "[");
-    for (int i = 0; i < rank; i++)
+    for (int i = 0; i < count; i++)
         text_printf(&t, "%s%d", i ? ", " : "", dims[i]);
     text_printf(&t, "]");
     return t.chars;
