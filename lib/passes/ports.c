@@ -177,7 +177,8 @@ static void describe_image(const options *o, int index, ir_port *port)
                      "%d is less than the %d of input \"%s\", which is cropped from the resized "
                      "image; raise it or remove it",
                      resized, size, port->name);
-        if (resized > size && info->resize_type == TIDLC_RESIZE_LETTERBOX)
+        bool shared = opt_count(o, key) == 1 && opt_count(o, OPT_inResizeType) > 1;
+        if (resized > size && info->resize_type == TIDLC_RESIZE_LETTERBOX && !shared)
             opt_fail(o, key,
                      "input \"%s\" is letterboxed, so nothing is cropped; remove this key, or set "
                      "inResizeType to 0 or 1",
