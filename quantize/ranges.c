@@ -146,6 +146,9 @@ static void tensor_ranges(const extremes *e, const ir_tensor *t, range *ranges)
     int channels = ir_channels(t);
     range limits = outer_limits(e, t), usual = {0, 0};
     const float *shares = strengths(e, p, t, ranges);
+    /* A final score is seldom high, and that is when it matters. */
+    range bounds = q->plans[t->id].bounds;
+    bool is_score = q->plans[t->id].tail && bounds.low >= -1 && bounds.high <= 1;
     tail tails[2];
     find_tails(e, t, 0, tails);
     for (int c = 0; c < channels; c++) {
@@ -167,7 +170,7 @@ static void tensor_ranges(const extremes *e, const ir_tensor *t, range *ranges)
             r = (range){-towards(-r.low, -limits.low * shares[c], share),
                         towards(r.high, limits.high * shares[c], share)};
         }
-        ranges[set] = range_union(ranges[set], within(r, limits));
+        ranges[set] = range_union(ranges[set], is_score ? bounds : within(r, limits));
     }
     pool_free(p);
 }

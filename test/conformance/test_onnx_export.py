@@ -212,6 +212,16 @@ def test_tidl_form(tmp_path, rng, pixel_import, style):
     assert agreement(ours, optimized(path, x)) > (30 if style == 6 else 25)
 
 
+def test_rare_scores_are_not_clipped(tmp_path, rng):
+    g = Graph(x=[1, 4, 32, 32])
+    model = g.model(g.Sigmoid(g.Conv("x", np.full((1, 4, 1, 1), 0.5), [-6.0])))
+    np.save(data := tmp_path / "frames.npy", rng.standard_normal((20, 4, 32, 32), "f"))
+    keys = {"quantizationStyle": 6, "numParamBits": 8, "inData": data}
+    layers = dump(import_net(saved(tmp_path, model), tmp_path / "net.bin", **keys))["layers"]
+    scales = next(layer["output_scales"] for layer in layers if layer["type"] == "Sigmoid")
+    assert scales == [pytest.approx(1 / 255)]
+
+
 def test_other_nets_name_the_options(tmp_path, pixel_import):
     words = ["--format", "onnx", "--output", tmp_path / "m.onnx"]
     text = tidlc("export", pixel_import(), *words).stdout
