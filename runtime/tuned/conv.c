@@ -303,6 +303,10 @@ static void run_chunk(const work *k, int first, int pixels, bool on_edge)
             g.totals = totals;
             t.c = base + c;
             t.channels = RT_MIN(g.vectors * LANES, end - c);
+#ifdef vi_half_twice
+            if (g.kind == QUADS && g.vectors < PANEL && t.channels <= g.vectors * LANES - LANES / 2)
+                g.kind = SHARED_QUADS;
+#endif
             run_panel(k, &g, t, index + c, on_edge);
         }
         source.in += (ptrdiff_t)s->inputs * job->in->size << k->plan->widened;

@@ -14,10 +14,23 @@ typedef vi tile[MOST_PIXELS][PANEL];
         UNROLL                                                                                     \
     for (int v = 0; v < vectors; v++)
 
+#ifdef vi_half_twice
+#define SHARED(v) (kind == SHARED_QUADS && (v) == vectors - 1)
+#define SHARED_KERNELS(F)                                                                          \
+    F(shared, SHARED_QUADS, 1) F(shared, SHARED_QUADS, 2) F(shared, SHARED_QUADS, 3)
+#else
+#define SHARED(v) false
+#define SHARED_KERNELS(F)
+#define vi_half_twice vi_load
+#define vi_join_halves(a, b) (a)
+#define vi_upper_half(v) (v)
+#endif
+
 RT_INLINE vi accumulate(gemm_kind kind, vi sum, vi x, vi w)
 {
     switch (kind) {
     case QUADS:
+    case SHARED_QUADS:
     case BIASED_QUADS: return vi_dot_word(sum, x, w);
     case FLOATS: return vf_bits(vf_from_bits(sum) + vf_of_word(x) * vf_from_bits(w));
     case FUSED_FLOATS: return vf_bits(vf_fused(vf_of_word(x), vf_from_bits(w), vf_from_bits(sum)));
@@ -32,6 +45,8 @@ RT_INLINE void start_tile(const gemm *g, tile sums, int count, gemm_kind kind, i
     FOR_TILE(m, v)
     {
         sums[m][v] = kind < FLOATS ? vi_load(g->start + v * LANES) : vi_set(0);
+        if (SHARED(v))
+            sums[m][v] = vi_half_twice(g->start + v * LANES);
         if (kind == BIASED_QUADS)
             sums[m][v] = vi_add(sums[m][v], vi_multiply(vi_load(g->weight_bias + v * LANES),
                                                         vi_set(g->totals[m < count ? m : 0])));
@@ -43,10 +58,12 @@ RT_INLINE void add_step(tile sums, const rt_u8 *const *in, ptrdiff_t at, const r
 {
     /* An in-order core needs each word a pixel early. */
     const bool early = VBYTES == 16 && VREGISTERS == 32;
-    vi w[PANEL], next = vi_load_word(in[0] + at);
+    vi w[PANEL], next = vi_load_word(in[0] + at), before = next;
     UNROLL
     for (int v = 0; v < vectors; v++) {
         w[v] = vi_load(weights + v / BLOCK_VECTORS * block_bytes + v % BLOCK_VECTORS * VBYTES);
+        if (SHARED(v))
+            w[v] = vi_half_twice(weights + v * block_bytes);
         w[v] = kind == PAIRS || kind == PAIRS_IN_BLOCKS ? vi_pairs(w[v]) : w[v];
     }
     UNROLL
@@ -55,8 +72,14 @@ RT_INLINE void add_step(tile sums, const rt_u8 *const *in, ptrdiff_t at, const r
         if (early && m + 1 < pixels)
             next = vi_load_word(in[m + 1] + at);
         UNROLL
-        for (int v = 0; v < vectors; v++)
-            sums[m][v] = accumulate(kind, sums[m][v], word, w[v]);
+        for (int v = 0; v < vectors; v++) {
+            if (!SHARED(v))
+                sums[m][v] = accumulate(kind, sums[m][v], word, w[v]);
+            else if (m % 2)
+                sums[m - 1][v] =
+                    accumulate(kind, sums[m - 1][v], vi_join_halves(before, word), w[v]);
+        }
+        before = word;
     }
 }
 
@@ -180,6 +203,9 @@ RT_INLINE void run_tile(gemm *g, int count, gemm_kind kind, int vectors, int pix
     start_tile(g, sums, count, kind, vectors, pixels);
 
     add_runs(g, sums, in, kind, vectors, pixels);
+    UNROLL
+    for (int m = 1; SHARED(vectors - 1) && m < pixels; m += 2)
+        sums[m][vectors - 1] = vi_upper_half(sums[m - 1][vectors - 1]);
     g->fetched += g->fetched < FETCH_AHEAD;
     if (kind == BIASED_QUADS)
         g->totals += count;
@@ -221,7 +247,8 @@ RT_INLINE void run_tiles(gemm *g, int count, gemm_kind kind, int vectors)
 #define EACH_WIDTH(F, name, kind) F(name, kind, 1) F(name, kind, 2)
 #endif
 #if DOT_TAPS == 4
-#define BYTE_KERNELS(F) EACH_WIDTH(F, quads, QUADS) EACH_WIDTH(F, biased, BIASED_QUADS)
+#define BYTE_KERNELS(F)                                                                            \
+    EACH_WIDTH(F, quads, QUADS) EACH_WIDTH(F, biased, BIASED_QUADS) SHARED_KERNELS(F)
 #else
 #define BYTE_KERNELS(F) EACH_WIDTH(F, pairs, PAIRS)
 #endif

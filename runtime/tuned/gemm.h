@@ -10,8 +10,17 @@
 #define STEP_BYTES (4 * RT_BLOCK)
 #define BLOCK_VECTORS (STEP_BYTES / VBYTES)
 
-/* What a word holds. */
-typedef enum { QUADS, BIASED_QUADS, PAIRS, PAIRS_IN_BLOCKS, FLOATS, FUSED_FLOATS } gemm_kind;
+/* What a word holds. With SHARED_QUADS the last vector is at most half full, and two pixels share
+ * it. */
+typedef enum {
+    QUADS,
+    SHARED_QUADS,
+    BIASED_QUADS,
+    PAIRS,
+    PAIRS_IN_BLOCKS,
+    FLOATS,
+    FUSED_FLOATS
+} gemm_kind;
 
 typedef struct {
     gemm_kind kind;

@@ -14,6 +14,7 @@
  *   vb_load_parts(at, parts, n), vb_store_parts(at, v, parts, n)
  *                                a vector as 1, 2 or 4 parts at their own addresses, of which the
  *                                first n bytes each count; the rest load as 0. Stores go in order
+ *   vi_half_twice(p), vi_join_halves(a, b), vi_upper_half(v)   optional
  *   vb_load_between(p, from, to, fill)   optional: only those bytes are read
  *   vs_set, vs_add (saturating), vs_subtract, vs_multiply15, vs_abs, vs_min, vs_max, vs_left,
  *   vs_right (unsigned), vs_if_negative(v, a, b), vs_table, vs_load_table, vs_lookup

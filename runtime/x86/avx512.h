@@ -38,6 +38,9 @@ typedef vi vs_table;
     ((vi)_mm512_cvtepi16_epi32(WHOLE(n) ? _mm256_loadu_si256((const void *)(p))                    \
                                         : _mm256_maskz_loadu_epi16(FIRST(n), p)))
 #define vf_permute(v, lanes) ((vf)_mm512_permutexvar_ps((vm)(lanes), v))
+#define vi_half_twice(p) ((vi)_mm512_broadcast_i64x4(_mm256_loadu_si256((const void *)(p))))
+#define vi_join_halves(a, b) ((vi)_mm512_mask_blend_epi32(0xff00, (vm)(a), (vm)(b)))
+#define vi_upper_half(v) ((vi)_mm512_shuffle_i32x4((vm)(v), (vm)(v), 0xee))
 #define vi_close_gaps(v) X2(permutexvar_epi32, ((vi){0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14}), v)
 
 #define vs_left_counts(v) (v)

@@ -176,13 +176,36 @@ def open_openvino(path: Path, frame: np.ndarray, threads: int, precision: str | 
     return lambda: infer(request, {}, True, False)
 
 
+def for_calibrator(content: bytes) -> bytes:
+    """It wants a version and flat biases, and cannot quantize a max pool's padding with -inf."""
+    import flatbuffers
+    from ai_edge_litert import schema_py_generated as schema
+
+    model = schema.ModelT.InitFromPackedBuf(content)
+    model.version = 3
+    graph, kinds = model.subgraphs[0], schema.BuiltinOperator
+    for op in graph.operators:
+        kind = model.operatorCodes[op.opcodeIndex].builtinCode
+        if kind == kinds.PADV2:
+            op.inputs, op.builtinOptionsType, op.builtinOptions = op.inputs[:2], 0, None
+        if kind == kinds.TRANSPOSE_CONV and len(op.inputs) > 3 and op.inputs[3] >= 0:
+            bias = graph.tensors[op.inputs[3]]
+            bias.shape = [int(np.prod(bias.shape))]
+    for code in model.operatorCodes:
+        if code.builtinCode == kinds.PADV2:
+            code.builtinCode = code.deprecatedBuiltinCode = kinds.PAD
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
 def tflite_quantized(model: Model) -> Path:
     from ai_edge_litert import _pywrap_tensorflow_lite_calibration_wrapper as wrapper
     from ai_edge_litert.interpreter import Interpreter
 
     def make(path: Path) -> None:
         source = tflite_model(model)
-        content = source.read_bytes()  # the calibrator keeps a pointer to it
+        content = for_calibrator(source.read_bytes())  # the calibrator keeps a pointer to it
         shape = Interpreter(str(source)).get_input_details()[0]["shape"]
         calibrator = wrapper.CalibrationWrapper(content, [], [])
         calibrator.Prepare()
@@ -197,25 +220,6 @@ def tflite_quantized(model: Model) -> Path:
     return made(model.folder / "litert8.tflite", make)
 
 
-def pad_pools_with_zeros(model: onnx.ModelProto) -> None:
-    """LiteRT cannot quantize the padding with -inf that a max pool's would become."""
-    nodes = []
-    for node in model.graph.node:
-        pads = next((a.ints for a in node.attribute if a.name == "pads"), [])
-        if node.op_type == "MaxPool" and any(pads):
-            name = f"{node.output[0]}_padded"
-            sizes = np.array([0, 0, *pads[:2], 0, 0, *pads[2:]])
-            model.graph.initializer.append(onnx.numpy_helper.from_array(sizes, f"{name}_by"))
-            nodes.append(onnx.helper.make_node("Pad", [node.input[0], f"{name}_by"], [name], name))
-            node.input[0], pads[:] = name, [0] * 4
-        nodes.append(node)
-    model.graph.CopyFrom(
-        onnx.helper.make_graph(
-            nodes, "m", model.graph.input, model.graph.output, model.graph.initializer
-        )
-    )
-
-
 def tflite_model(model: Model) -> Path:
     """An ONNX model goes through the onnx2tf program, which makes it channels-last."""
 
@@ -226,7 +230,6 @@ def tflite_model(model: Model) -> Path:
             first = next(entry for entry in source.graph.input if entry.name not in weights)
             for dim, size in zip(first.type.tensor_type.shape.dim, model.frames[0].shape):
                 dim.dim_value = size
-            pad_pools_with_zeros(source)
             onnx.save(source, Path(folder, "m.onnx"))
             # Without this file, it downloads one.
             sample = np.zeros((20, 128, 128, 3), "f")

@@ -402,10 +402,12 @@ static void draw_elementwise(sample *s)
         transpose(s, in);
     if (converts)
         p->finish = (rt_finish){.low = -INFINITY, .high = INFINITY};
-    for (int i = converts ? 1 : between(s, 1, 3); i > 0; i--) {
+    p->binary = converts ? BINARY_ADD : p->binary;
+    for (int i = converts ? ONE_OF(s, 1, 1, 2) : between(s, 1, 3); i > 0; i--) {
         rt_plane *other = add_like(s, some_type(s), in);
-        if (i > 1 && one_in(s, 3)) {
+        if (i > 1 && (converts || one_in(s, 3))) {
             other->step = 0;
+            other->pitch *= !converts;
             allocate(s, other);
         }
     }
