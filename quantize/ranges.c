@@ -13,7 +13,7 @@
 #define FRAMES_TO_TELL 4  /* that a channel is constant */
 #define FRAMES_TO_TRUST 5 /* each so many cut the pull towards the tensor's range by a factor e */
 #define MOST_STRENGTH 4   /* weights this many times below the mean still claim the whole range */
-#define WIDE_HEADROOM 2
+#define WIDE_HEADROOM 4
 #define QUIETEST                                                                                   \
     1e-3F /* of the strongest channel: what a 16-bit one is taken to reach at least                \
            */
@@ -182,11 +182,12 @@ static void wide_ranges(const extremes *e, const ir_tensor *t, range *ranges)
     const quantizer *q = e->q;
     range all = e->tallies[1][group_of(q, t)].ever;
     float most = MAX(-all.low, all.high);
-    float share = MAX(0.5F, expf((float)(1 - q->fitted) / FRAMES_TO_TRUST));
+    float share = MAX(0.4F, expf((float)(1 - q->fitted) / FRAMES_TO_TRUST));
     for (int c = 0; c < ir_channels(t); c++) {
         int set = channel_set(e->sets[0], t, c);
-        range own = e->tallies[0][set].ever;
-        float size = MAX(MAX(-own.low, own.high), most * QUIETEST);
+        const tally *y = &e->tallies[0][set];
+        float asleep = 1 - (float)y->awake / (float)q->fitted; /* it may wake up strong */
+        float size = MAX(MAX(-y->ever.low, y->ever.high), most * MAX(asleep / 4, QUIETEST));
         size = towards(size, most, share) * WIDE_HEADROOM;
         range r = {all.low < 0 ? -size : 0, size};
         ranges[set] = range_union(ranges[set], within(r, q->plans[t->id].bounds));
@@ -213,7 +214,7 @@ void ranges_apply(quantizer *q)
         bool clips = q->settings.p2_activations && grid_steps(q, t) < 256;
         float clipping = clips && !q->plans[t->id].tail ? P2_CLIPPING : 1;
         bool widened = q->equalized && q->settings.mixed && q->wide[group_of(q, t)];
-        float room = widened ? 2 * WIDE_HEADROOM : clipping;
+        float room = widened ? WIDE_HEADROOM : clipping;
         for (int c = 0; c < ir_channels(t); c++) {
             int set = channel_set(q->channels, t, c);
             float gain = room / (q->factors ? q->factors[set] : 1);
