@@ -113,9 +113,10 @@ static void ranges_follow_the_frames(void **state)
         {MOVING "0 numParamBits 16 numFeatureBits 8",
          MOVING "0.5 numParamBits 16 numFeatureBits 8"}};
     for (int k = 0; k < COUNT_OF(keys); k++) {
-        trial *t = QUANTIZED(.keys = keys[k][1], .unseen_gain = 3);
+        float gain = k == 1 ? 24 : 3; /* beyond the room that calibration leaves */
+        trial *t = QUANTIZED(.keys = keys[k][1], .unseen_gain = gain);
         double first = sqnr(t, false);
-        assert_above(first, sqnr(QUANTIZED(.keys = keys[k][0], .unseen_gain = 3), false) + 6);
+        assert_above(first, sqnr(QUANTIZED(.keys = keys[k][0], .unseen_gain = gain), false) + 6);
         assert_near(sqnr(t, false), first, 1e-9); /* a new instance starts afresh */
     }
 }

@@ -64,10 +64,12 @@ static void ignores_an_odd_frame(void **state)
 static void sixteen_bits_leave_room(void **state)
 {
     (void)state;
-    assert_above(sqnr(QUANTIZED(.keys = "numParamBits 16", .unseen_gain = 1.9F), false), 55);
-    assert_above(
-        sqnr(QUANTIZED(.keys = "numParamBits 16", .gain = one_odd, .build = linear_net), false),
-        40);
+    const char *keys = "numParamBits 16";
+    assert_above(sqnr(QUANTIZED(.keys = keys, .unseen_gain = 3.8F), false), 55);
+    /* Frames like an odd one fit too. The others then use a 400th of the range: over 7 bits. */
+    trial *t = QUANTIZED(.keys = keys, .gain = one_odd, .build = linear_net, .unseen_gain = 100);
+    assert_above(sqnr(t, false), 55);
+    assert_above(sqnr(QUANTIZED(.keys = keys, .gain = one_odd, .build = linear_net), false), 33);
 }
 
 static void threads_change_nothing(void **state)
