@@ -9,7 +9,8 @@ static int is_port(const tidlc_net *net, const rt_port *p)
     rt_u32 i = p->name;
     int axis;
     if (!rt_holds(net, p->name, 1, 1) || p->type < 0 || p->type > TIDLC_BOOL || p->rank < 0 ||
-        p->rank > TIDLC_MAX_RANK || p->layout < 0 || p->layout > TIDLC_LAYOUT_NV12)
+        p->rank > TIDLC_MAX_RANK || p->layout < 0 || p->layout > TIDLC_LAYOUT_NV12 ||
+        p->zero_point < -0x8000 || p->zero_point > 0xffff)
         return 0;
     while (i < net->section_bytes[RT_BYTES] && net->section[RT_BYTES][i])
         i++;
