@@ -8,7 +8,8 @@ add_project_arguments('-ffp-contract=off', '-fno-math-errno', '-fvisibility=hidd
   '-D_GNU_SOURCE', language: 'c')
 strict = cc.get_supported_arguments('-Wpedantic', '-Wshadow', '-Wstrict-prototypes',
   '-Wmissing-prototypes', '-Wcast-qual', '-Wformat=2', '-Wundef', '-Wvla', '-Wwrite-strings',
-  '-Wno-missing-field-initializers')
+  '-Wno-missing-field-initializers',
+  '-Wno-pass-failed') # a loop's pragma is only a hint
 
 includes = include_directories('.', 'include', 'lib')
 libm = cc.find_library('m')
