@@ -33,9 +33,9 @@ if host_machine.endian() == 'big' or host_machine.system() not in ['linux', 'and
   isas = {}
 endif
 
-# Without the last three, gcc spills the sums of nested loops, and runs interleaved chains one by one.
+# Left to itself, gcc spills the sums of nested loops, and runs interleaved chains one by one.
 tuned_args = cc.get_supported_arguments('-fno-strict-aliasing', '-fno-tree-coalesce-vars',
-  '-fno-tree-ter', '-fno-schedule-insns')
+  '-fno-tree-ter', '-fno-schedule-insns', '-fno-tree-scev-cprop', '-falign-loops=64')
 if get_option('b_sanitize') != 'none'
   tuned_args += '-DRT_SANITIZED'
 endif

@@ -166,7 +166,9 @@ RT_INLINE rt_u8 *stage_pixels(const plan *p, rt_u8 *to, const rt_u8 *from, ptrdi
                               int count)
 {
     ptrdiff_t size = p->pixel_bytes >> p->widened;
-    if (step == size && count > 0) {
+    if (!count)
+        return to;
+    if (step == size) {
         size *= count;
         count = 1;
     }
@@ -284,8 +286,9 @@ static void run_chunk(const work *k, int first, int pixels, bool on_edge)
     const rt_conv_sizes *s = &k->plan->sizes;
     rt_s32 totals[MOST_CHUNK];
     gemm source = k->origin;
-    source.x = first % source.width;
-    source.in += first * source.step + first / source.width * source.gap;
+    source.x = first && source.gap ? first % source.width : 0;
+    source.in +=
+        first * source.step + (first && source.gap ? first / source.width * source.gap : 0);
     source.width = source.gap ? source.width : source.x + pixels + BATCH;
     rt_tile t = {k->y, k->x + first, pixels};
     for (int base = 0, index = 0; base < job->c1;

@@ -79,6 +79,20 @@ RT_INLINE void curve(const epilogue *e, const vi *x, vi *y, int count)
     }
 }
 
+/* What follows the function. */
+RT_INLINE void finish_linear(const epilogue *e, vi *v, const vi *residuals, int count)
+{
+    vi y[4];
+    if (residuals) {
+        EACH(y[i] = vs_left(vb_widen(residuals[i / 2], i % 2), 7));
+        EACH(v[i] = vs_add(v[i], vs_multiply15(y[i], e->residual[i % 2])));
+    }
+    EACH(v[i] = vs_multiply15(v[i], e->last[i % 2]));
+    UNROLL
+    for (int i = 0; i < count / 2; i++)
+        v[i] = to_bytes(e, v[2 * i], v[2 * i + 1]);
+}
+
 /* For any kind but RT_PLAIN: from 2 or 4 results of `narrow` to half as many vectors of bytes,
  * which replace the first. The chains are long, so they go step by step side by side. `residuals`
  * may be NULL. */
@@ -104,14 +118,7 @@ RT_INLINE void finish_halves(const epilogue *e, vi *v, const vi *residuals, int 
     if (e->kind != RT_LINEAR) {
         EACH(v[i] = vs_add(v[i], e->lift[i % 2]));
     }
-    if (residuals) {
-        EACH(y[i] = vs_left(vb_widen(residuals[i / 2], i % 2), 7));
-        EACH(v[i] = vs_add(v[i], vs_multiply15(y[i], e->residual[i % 2])));
-    }
-    EACH(v[i] = vs_multiply15(v[i], e->last[i % 2]));
-    UNROLL
-    for (int i = 0; i < count / 2; i++)
-        v[i] = to_bytes(e, v[2 * i], v[2 * i + 1]);
+    finish_linear(e, v, residuals, count);
 }
 
 #undef EACH

@@ -127,9 +127,20 @@ RT_INLINE void add_runs(const gemm *g, tile sums, const rt_u8 *const *in, gemm_k
 }
 
 /* Pixels that fill their parts and follow each other are one vector. */
+RT_INLINE bool are_one_vector(ptrdiff_t apart, int parts, int n)
+{
+    return parts > 1 && apart == VBYTES / parts && n == VBYTES / parts;
+}
+
+RT_INLINE vi load_pixels(const rt_u8 *in, ptrdiff_t apart, int parts, int n)
+{
+    return vb_as_packed(are_one_vector(apart, parts, n) ? vi_load(in)
+                                                        : vb_gather(in, apart, parts, n));
+}
+
 RT_INLINE void store_pixels(rt_u8 *out, ptrdiff_t apart, vi bytes, int parts, int n)
 {
-    if (parts > 1 && apart == VBYTES / parts && n == VBYTES / parts)
+    if (are_one_vector(apart, parts, n))
         vi_store(out, vb_in_order(bytes));
     else
         vb_scatter(out, apart, vb_in_order(bytes), parts, n);
@@ -154,6 +165,19 @@ RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int
                 store_pixels(out + m * step, apart, to_bytes(e, HALF(m, 0), HALF(m, 1)), parts, n);
         return;
     }
+    if (e->kind == RT_LINEAR && g->residual && count == pixels) { /* short enough to unroll */
+        UNROLL
+        for (int m = 0; m < pixels; m += together)
+            residuals[m] = load_pixels(g->residual + m * g->residual_step,
+                                       together > 1 ? g->residual_step : 0, parts, n);
+        UNROLL
+        for (int m = 0; m < pixels; m += together) {
+            vi v[2] = {HALF(m, 0), HALF(m, 1)};
+            finish_linear(e, v, &residuals[m], 2);
+            store_pixels(out + m * step, apart, v[0], parts, n);
+        }
+        return;
+    }
     UNROLL
     for (int m = 0; m < pixels; m += together) {
         halves[m][0] = HALF(m, 0);
@@ -161,8 +185,8 @@ RT_INLINE void store_bytes(const gemm *g, tile sums, int count, int vectors, int
     }
     /* A load would wait for a partial store just before it, and the residual may be the output. */
     for (int m = 0; g->residual && m < count; m += together)
-        residuals[m] = vb_as_packed(vb_gather(g->residual + m * g->residual_step,
-                                              together > 1 ? g->residual_step : 0, parts, n));
+        residuals[m] = load_pixels(g->residual + m * g->residual_step,
+                                   together > 1 ? g->residual_step : 0, parts, n);
     _Pragma("GCC unroll 1") for (int m = 0; m < count; m += 2 * together)
     {
         int next = m + together < count ? m + together : m;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 FLAGS = ["-O2", "-std=c11", "-fno-strict-aliasing", "-fno-tree-coalesce-vars", "-fno-tree-ter"]
-FLAGS += ["-fno-schedule-insns"]
+FLAGS += ["-fno-schedule-insns", "-fno-tree-scev-cprop"]
 PRODUCTS = {"smlal": 4, "smlal2": 4, "vmlal.s16": 4, "sdot": 16}  # in one instruction
 
 # Compiler, its flags, llvm-mca's triple and processors, and the functions by source file.
