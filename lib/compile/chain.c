@@ -4,7 +4,7 @@
 
 #define LONGEST 16
 #define WORTH_A_RING (96 << 10) /* bytes of a tensor */
-#define STEP_BYTES (16 << 10)   /* a layer writes about this much at a time */
+#define STEP_BYTES (40 << 10)   /* a layer writes about this much at a time */
 #define MOST_WEIGHTS (192 << 10)
 #define MOST_OVERLAP 0.04  /* the work that two bands may repeat */
 #define WORTH_A_WORKER 300 /* nanoseconds, as are the rest */

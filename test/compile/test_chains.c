@@ -9,7 +9,7 @@ static void bottleneck_runs_as_one_chain_into_a_concat(void **state)
 {
     (void)state;
     maker *m = maker_new(1, true);
-    ir_tensor *x = add_input(m, IR_SHAPE(1, 56, 56, 16));
+    ir_tensor *x = add_input(m, IR_SHAPE(1, 56, 140, 16));
     ir_tensor *parts[] = {add_conv(m, x, 8, 1, 1), add_bottleneck(m, x, 96, 24, 1)};
     add_output(m, add_conv(m, stored(m, ir_concat(m->g, parts, 2, 3)), 4, 3, 2));
     add_output(m, parts[0]->uses->node->out[0]);
