@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #define MAX_WORKERS 256
-#define SPINS 4000 /* some tens of microseconds: longer than the gap between two layers */
+#define SPINS 100 /* then a waiter yields, in case the other needs its processor */
+#define PATIENCE                                                                                   \
+    400 /* then it sleeps: some tens of microseconds, longer than the gap between layers */
 
 /* One worker's task. Whoever turns `state` from POSTED to TAKEN runs it, so the caller never waits
  * for a thread that is asleep, short of a processor, or gone after a fork. */
@@ -59,7 +61,7 @@ static void *work(void *arg)
 {
     slot *s = arg;
     while (atomic_load(&s->state) != QUIT) {
-        for (int spins = 0; spins < SPINS && !is_called(s); spins++)
+        for (int spins = 0; spins < PATIENCE && !is_called(s); spins++)
             relax(spins);
         if (!is_called(s)) {
             pthread_mutex_lock(&s->lock);
