@@ -273,7 +273,7 @@ static rt_u32 begin(search *s, const rt_job *job)
     bytes[4] = rt_times(channels, sizeof(float));
     for (at[0] = 0, i = 0; i < 5; i++)
         at[i + 1] = rt_plus(at[i], bytes[i]);
-    if (job->in->base) {
+    if (job->in->base && job->scratch) {
         rt_u8 *scratch = (rt_u8 *)job->scratch;
         s->batch = (candidate *)scratch;
         s->kept = (kept_box *)(scratch + at[1]);
