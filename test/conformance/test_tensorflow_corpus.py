@@ -22,7 +22,8 @@ def test_model_in_float_and_at_8_bits(folder, tmp_path):
     if not folder.name.endswith("int8"):
         assert worst(folder, import_net(config, net, numParamBits=32, **options)) > 70
         options |= {"numParamBits": 8}
-        options |= {"inData": folder / "input_0.npy", "numFrames": 1}
+        if "inDataNorm = 0" not in config.read_text():  # else its own images are what it takes
+            options |= {"inData": folder / "input_0.npy", "numFrames": 1}
     layers = dump(import_net(config, net, **options))["layers"]
     assert {(x["weight_bits"], x["input_bits"]) for x in layers if x["weight_bits"]} == {(8, 8)}
     if "ssd" in folder.name:  # boxes of nearly the same score change places, but scores do not
