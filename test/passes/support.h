@@ -17,7 +17,7 @@ extern options *opts;
 extern bool dyadic; /* values are small multiples of 1/4, so float arithmetic is exact */
 
 void begin(unsigned seed); /* a new graph; the one before is freed */
-int finish(void **unused);
+int finish(void **state);
 
 int pick(int count);
 float any_real(void);
