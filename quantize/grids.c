@@ -55,8 +55,14 @@ ir_quant grid_for(const quantizer *q, const ir_tensor *t)
     int *zero = POOL_NEW(q->g->pool, int, count);
     bool alike = true;
     for (int c = 0; c < count; c++) {
-        cover(&q->settings, q->symmetric && q->symmetric[group_of(q, t)], type,
-              q->ranges[channel_set(q->grids, t, c)], &scale[c], &zero[c]);
+        range r = q->ranges[channel_set(q->grids, t, c)];
+        if (!isfinite(r.high - r.low))
+            ctx_fail(q->ctx, TIDLC_ERROR_INVALID,
+                     "the values of \"%s\" are too large to quantize; check its weights and "
+                     "the input's scale, or use numParamBits = 32",
+                     t->producer ? ir_node_name(t->producer) : t->name);
+        cover(&q->settings, q->symmetric && q->symmetric[group_of(q, t)], type, r, &scale[c],
+              &zero[c]);
         alike &= scale[c] == scale[0] && zero[c] == zero[0];
     }
     return (ir_quant){type, alike ? 1 : count, MAX(t->shape.rank - 1, 0), scale, zero, false};

@@ -195,11 +195,11 @@ static int follows_rows(const rt_tensor *t, rt_s32 row, int kernel)
 {
     rt_s32 low = (rt_s32)(t->offset % (rt_u32)row), high = low;
     int axis;
-    for (axis = 0; axis < RT_AXES; axis++) {
+    for (axis = 0; axis < RT_AXES && !t->ring; axis++) {
         rt_s32 reach = (t->dim[axis] - 1) * t->stride[axis];
-        if (t->ring || (t->stride[axis] % row == 0 &&
-                        (axis <= RT_Y || ((kernel == RT_COPY || kernel == RT_ELEMENTWISE) &&
-                                          (size_t)t->stride[axis] != tidlc_type_size(t->type)))))
+        if (t->stride[axis] % row == 0 &&
+            (axis <= RT_Y || ((kernel == RT_COPY || kernel == RT_ELEMENTWISE) &&
+                              (size_t)t->stride[axis] != tidlc_type_size(t->type))))
             continue;
         low += RT_MIN(reach, 0);
         high += RT_MAX(reach, 0);
