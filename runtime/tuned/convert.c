@@ -77,11 +77,6 @@ RT_INLINE void convert_rows(const rt_job *job, int from, int to)
                             (int)RT_MIN(most, count - i), from, to);
 }
 
-#define BY_TYPE(type, function, ...)                                                               \
-    ((type) == TIDLC_U8    ? function(__VA_ARGS__, TIDLC_U8)                                       \
-     : (type) == TIDLC_S16 ? function(__VA_ARGS__, TIDLC_S16)                                      \
-                           : function(__VA_ARGS__, TIDLC_F32))
-
 RT_INLINE void convert_from(const rt_job *job, int from)
 {
     BY_TYPE(job->out->type, convert_rows, job, from);
@@ -95,7 +90,6 @@ static void convert_dense(const rt_job *job)
 /* Three planes of floats to pixels of bytes: each pixel is first a word. */
 static void convert_planes(const rt_job *job)
 {
-
     ptrdiff_t plane = job->in->channel_step, width = job->out->width;
     vf inverse[3], zero[3];
     UNROLL

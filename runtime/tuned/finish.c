@@ -124,10 +124,5 @@ void rt_finish_sums(const rt_job *job, const rt_tile *t, const real_sums *sums)
         s.unit = s.offset = NULL;
         s.whole = false;
     }
-    if (job->out->type == TIDLC_F32)
-        store_tile(job, t, &s, TIDLC_F32);
-    else if (job->out->type == TIDLC_S16)
-        store_tile(job, t, &s, TIDLC_S16);
-    else
-        store_tile(job, t, &s, TIDLC_U8);
+    BY_TYPE(job->out->type, store_tile, job, t, &s);
 }

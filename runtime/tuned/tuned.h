@@ -54,6 +54,12 @@
      : (parts) == 2 ? function(__VA_ARGS__, 2)                                                     \
                     : function(__VA_ARGS__, 4))
 
+/* Likewise, with a constant U8, S16 or F32. */
+#define BY_TYPE(type, function, ...)                                                               \
+    ((type) == TIDLC_U8    ? function(__VA_ARGS__, TIDLC_U8)                                       \
+     : (type) == TIDLC_S16 ? function(__VA_ARGS__, TIDLC_S16)                                      \
+                           : function(__VA_ARGS__, TIDLC_F32))
+
 rt_choose_fn RT_NAME(rt_choose_conv), RT_NAME(rt_choose_detection), RT_NAME(rt_choose_depthwise),
     RT_NAME(rt_choose_pack), RT_NAME(rt_choose_multiply), RT_NAME(rt_choose_scale),
     RT_NAME(rt_choose_sum), RT_NAME(rt_choose_max_pool), RT_NAME(rt_choose_lookup),
